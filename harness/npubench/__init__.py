@@ -1,0 +1,1 @@
+"""Compare DMA strategies on AMD Ryzen AI NPUs."""

@@ -1,0 +1,1 @@
+"""Back ends launch an artifact."""

@@ -1,0 +1,1 @@
+"""The built-in DMA compiler: a workload in, an xclbin and a control stream out."""

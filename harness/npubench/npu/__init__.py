@@ -1,0 +1,1 @@
+"""The hardware and nothing else: device facts, register fields and binary formats."""

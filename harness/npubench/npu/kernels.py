@@ -1,0 +1,53 @@
+"""The core programs that a design can name, and the arithmetic of each."""
+
+from enum import StrEnum
+
+from npubench.npu.dtypes import DType
+
+BFP_GROUP = 8  # neighbours along K that share one exponent in block floating point
+BFP_MANTISSA_BITS = 7  # beside the sign
+
+
+class Kernel(StrEnum):
+    """The first three ship with npubench. The rest model other people's, on the simulator only.
+
+    A parameter block stores the position in this list, so new members go at the end.
+    """
+
+    SCALAR = "scalar"
+    VECTOR = "vector"
+    VECTOR_BFP16 = "vector_bfp16"
+    IRON_PEANO = "iron_peano"
+    IRON_PEANO_BFP16 = "iron_peano_bfp16"
+    IREE_PEANO = "iree_peano"
+    IREE_PEANO_UKERNEL = "iree_peano_ukernel"
+    IREE_CHESS_UKERNEL = "iree_chess_ukernel"
+    TUNED_CHESS = "tuned_chess"
+    TUNED_CHESS_BFP16 = "tuned_chess_bfp16"
+
+    @property
+    def is_block_float(self) -> bool:
+        return self.endswith("_bfp16")
+
+
+# The m, n, k of one matmul intrinsic. Other types run the scalar loop on `_SCALAR_BLOCK`.
+_INTRINSICS = {
+    ("npu1", DType.BF16): (4, 4, 8),
+    ("npu1", DType.I8): (4, 8, 8),
+    ("npu1", DType.I16): (4, 8, 2),
+    ("npu4", DType.BF16): (8, 8, 8),
+    ("npu4", DType.I8): (8, 8, 8),
+}
+_SCALAR_BLOCK = (4, 4, 8)
+
+
+def block_shape(device: str, dtype: DType) -> tuple[int, int, int]:
+    """The m, n, k of the blocks in which a core wants its tiles."""
+    return _INTRINSICS.get((device, dtype), _SCALAR_BLOCK)
+
+
+def shipped_kernel(device: str, dtype: DType) -> Kernel:
+    """The fastest program that npubench ships for this device and input type."""
+    if (device, dtype) not in _INTRINSICS:
+        return Kernel.SCALAR
+    return Kernel.VECTOR_BFP16 if (device, dtype) == ("npu4", DType.BF16) else Kernel.VECTOR

@@ -1,0 +1,1 @@
+"""Results, presented for people."""

@@ -1,0 +1,1 @@
+"""Executes NPU binaries: DMA engines, locks, streams, cores and time."""

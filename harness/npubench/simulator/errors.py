@@ -1,0 +1,13 @@
+"""Why a simulation stops."""
+
+
+class SimulationError(Exception):
+    """The binary does something that would hang or corrupt an NPU."""
+
+
+class DeadlockError(SimulationError):
+    """The control code waits for ever. The message says who waits for whom."""
+
+
+class UnmodelledError(SimulationError):
+    """The binary uses a feature that the simulator does not model."""

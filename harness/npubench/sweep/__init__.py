@@ -1,0 +1,1 @@
+"""From a matrix file to cases, and from cases to rows."""

@@ -1,0 +1,1 @@
+"""Toolchains turn a case into an artifact."""

@@ -1,0 +1,1 @@
+"""What is computed: MLIR workloads, their inputs, the reference and the check."""

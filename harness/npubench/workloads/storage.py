@@ -1,0 +1,47 @@
+"""How an operand lies in its host buffer: padded with zeros, and perhaps tile by tile."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.npu.dtypes import DType
+from npubench.workloads.operations import Shape
+
+
+@dataclass(frozen=True)
+class Storage:
+    """With `tile`, the last two axes are stored as row-major tiles in row-major order."""
+
+    dtype: DType
+    shape: Shape
+    padded_shape: Shape
+    tile: tuple[int, int] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.padded_shape) * self.dtype.bytes
+
+    def to_buffer(self, operand: NDArray[Any]) -> NDArray[np.uint8]:
+        stored = np.zeros(self.padded_shape, self.dtype.numpy)
+        stored[self._true_part] = operand
+        if self.tile:
+            rows, columns = self.padded_shape[-2:]
+            height, width = self.tile
+            stored = stored.reshape(-1, rows // height, height, columns // width, width)
+            stored = stored.swapaxes(2, 3)
+        return stored.ravel().view(np.uint8)
+
+    def from_buffer(self, buffer: NDArray[np.uint8]) -> NDArray[Any]:
+        stored = buffer.view(self.dtype.numpy)
+        if self.tile:
+            height, width = self.tile
+            stored = stored.reshape(-1, self.padded_shape[-1] // width, height, width)
+            stored = stored.swapaxes(1, 2)
+        return stored.reshape(self.padded_shape)[self._true_part]
+
+    @property
+    def _true_part(self) -> tuple[slice, ...]:
+        return tuple(slice(size) for size in self.shape)

@@ -1,0 +1,1 @@
+"""MLIR templates of the workloads."""
