@@ -10,7 +10,7 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Matmul:
-    """C[m, n] = A[m, k] @ B[k, n]. A transposed operand is stored with its last two axes swapped."""
+    """C[m, n] = A[m, k] @ B[k, n]. A transposed operand has its last two axes swapped."""
 
     m: int
     n: int

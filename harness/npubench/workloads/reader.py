@@ -1,0 +1,187 @@
+"""Read the one operation that a piece of MLIR holds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from iree.compiler import ir
+
+from npubench.errors import InputError
+from npubench.npu.dtypes import DType
+from npubench.workloads.contraction import is_contraction, is_narrowing, read_matmul
+from npubench.workloads.ir_queries import (
+    Op,
+    Value,
+    body_of,
+    describe,
+    is_zero,
+    name_of,
+    producer,
+    tensor_type,
+)
+from npubench.workloads.operations import Operation, Pack, Shape
+from npubench.workloads.spellings import advice
+from npubench.workloads.validation import validate
+
+_MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
+    "linalg.pack": "pack",
+    "linalg.unpack": "unpack",
+    "linalg.copy": "copy",
+}
+_SET_UP = ("arith.constant", "tensor.empty", "tensor.splat", "linalg.fill")
+_SUPPORTED = (
+    "linalg.matmul, batch_matmul, pack, unpack or copy, or a matmul as linalg.generic or contract"
+)
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument of the function: one of the operation's inputs or, with None, its destination."""
+
+    input_index: int | None
+    shape: Shape
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    arguments: tuple[Argument, ...]
+    operation: Operation
+    is_reference: bool  # running it as written gives the expected output
+
+
+def read(text: str) -> Function:
+    """Raise InputError with the cause. The caller adds where the text came from."""
+    module = _parse(text)
+    function = _only_function(module)
+    arguments, ops = body_of(function)
+    types = [tensor_type(argument) for argument in arguments]
+    op, result = _only_operation(ops)
+
+    operation: Operation
+    inputs: tuple[Value, ...]
+    if is_contraction(op):
+        operation, inputs = read_matmul(op, out_dtype=tensor_type(result)[1])
+        destination = op.operands[2]
+        is_reference = (
+            _starts_defined(op, arguments)
+            and tensor_type(destination)[1] == operation.dtype.accumulator
+        )
+    else:
+        operation, inputs = _read_move(op), (op.operands[0],)
+        destination, is_reference = op.operands[1], True
+    validate(operation)
+
+    if sum(argument in inputs for argument in arguments) != len(inputs) or destination in inputs:
+        raise InputError(
+            f"each input of {describe(op)} must be a function argument of its own, "
+            "so that npubench can fill it with random values"
+        )
+    destinations = [destination]
+    if fill := producer(destination, "linalg.fill"):
+        destinations.append(fill.operands[1])
+    for position, argument in enumerate(arguments, 1):
+        if argument not in (*inputs, *destinations):
+            raise InputError(f"argument {position} is not used by {describe(op)}; remove it")
+    return Function(
+        name=function.attributes["sym_name"].value,
+        arguments=tuple(
+            Argument(inputs.index(argument) if argument in inputs else None, shape, dtype)
+            for argument, (shape, dtype) in zip(arguments, types, strict=True)
+        ),
+        operation=operation,
+        is_reference=is_reference,
+    )
+
+
+def _parse(text: str) -> ir.Module:
+    try:
+        return ir.Module.parse(text, ir.Context())
+    except ir.MLIRError as error:
+        diagnostic = error.error_diagnostics[0]
+        place = diagnostic.location
+        if not isinstance(place, ir.FileLineColLoc):
+            raise InputError(diagnostic.message) from error
+        line = "".join(text.split("\n")[place.start_line - 1 : place.start_line])
+        raise InputError(
+            f"line {place.start_line}, column {place.start_col}: {diagnostic.message}{advice(line)}"
+        ) from error
+
+
+def _only_function(module: ir.Module) -> Op:
+    ops = list(module.body.operations)
+    if len(ops) != 1 or name_of(ops[0]) not in ("func.func", "util.func"):
+        found = ", ".join(map(describe, ops)) or "nothing"
+        raise InputError(f"expected one func.func and nothing else, but found {found}")
+    function: Op = ops[0]
+    if len(function.regions[0].blocks) != 1:
+        raise InputError(f"{describe(function)} must have a body, and no branches")
+    attributes = function.attributes
+    if "sym_visibility" in attributes and attributes["sym_visibility"].value != "public":
+        raise InputError(f"{describe(function)} must be public, so that IREE can call it")
+    return function
+
+
+def _only_operation(ops: list[Op]) -> tuple[Op, Value]:
+    """The operation, and the value that the function returns."""
+    *body, terminator = ops
+    work = [op for op in body if name_of(op) not in _SET_UP]
+    known = [op for op in work if name_of(op) in _MOVES or is_contraction(op)]
+    if not known:
+        found = ", ".join(map(describe, work)) or "no operation"
+        raise InputError(f"found {found}; a workload is one {_SUPPORTED}")
+    if len(known) > 1:
+        found = ", ".join(map(describe, known))
+        raise InputError(f"found more than one operation: {found}; put each in a file of its own")
+    (op,) = known
+    results = list(op.results)
+    for other in work:
+        if other == op:
+            continue
+        if not (is_contraction(op) and is_narrowing(other) and [other.operands[0]] == results):
+            raise InputError(
+                f"{describe(other)} is fused with {describe(op)}, which is not supported; "
+                "only arith.truncf or arith.trunci may follow a matmul"
+            )
+        results = list(other.results)
+    if len(results) != 1 or list(terminator.operands) != results:
+        raise InputError(f"the function must return the result of {describe(op)}, and only that")
+    return op, results[0]
+
+
+def _starts_defined(matmul: Op, arguments: list[Value]) -> bool:
+    """Whether the sums can be made to start from zero on the CPU, as they do on the NPU."""
+    start = matmul.operands[2]
+    if producer(start, "tensor.empty"):
+        return False
+    if start in arguments or is_zero(start):
+        return True
+    raise InputError(
+        f"{describe(matmul)} adds to values other than zero, but the NPU starts from zero; "
+        "give it a linalg.fill of 0 as outs"
+    )
+
+
+def _read_move(op: Op) -> Pack:
+    kind = _MOVES[name_of(op)]
+    (source, dtype), (result, out_dtype) = tensor_type(op.operands[0]), tensor_type(op.results[0])
+    if dtype != out_dtype:
+        raise InputError(f"{describe(op)} converts {dtype} to {out_dtype}, which no DMA can do")
+    tiles = _integers(op, "static_inner_tiles")
+    if ir.ShapedType.get_dynamic_size() in tiles:
+        raise InputError(f"{describe(op)} has dynamic inner_tiles; write their sizes as numbers")
+    pack = Pack(
+        op=kind,
+        shape=result if kind == "unpack" else source,
+        dtype=dtype,
+        inner_tiles=tiles,
+        inner_dims_pos=_integers(op, "inner_dims_pos"),
+        outer_dims_perm=_integers(op, "outer_dims_perm"),
+    )
+    if (pack.input_shapes[0], pack.output_shape) != (source, result):
+        raise InputError(f"{describe(op)}: the packed shape must be {list(pack.packed_shape)}")
+    return pack
+
+
+def _integers(op: Op, attribute: str) -> Shape:
+    return tuple(op.attributes[attribute]) if attribute in op.attributes else ()
