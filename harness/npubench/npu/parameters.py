@@ -78,6 +78,8 @@ def encode(core: CoreParameters) -> tuple[int, ...]:
 
 
 def decode(words: tuple[int, ...]) -> CoreParameters:
+    if WORD * len(words) != BLOCK_BYTES:
+        raise FormatError(f"a parameter block has {BLOCK_BYTES} bytes, not {WORD * len(words)}")
     data = _BLOCK.pack(*words)
     magic, trips, repeats, m, n, k, m0, n0, k0, *rest = _HEADER.unpack_from(data)
     dtype, out_dtype, kernel, by_column, a_transposed, b_transposed = rest

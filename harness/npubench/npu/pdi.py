@@ -12,7 +12,7 @@ MAGIC = struct.pack("<4I", 0xDD, 0x11223344, 0x55667788, 0x99AABBCC)
 _TABLE, _IMAGE, _PARTITION, _CDO = 0x04, 0x24, 0x34, 0x54
 _TABLE_WORDS, _IMAGE_WORDS, _PARTITION_WORDS = 32, 16, 32
 # Words of the table, and of the partition header, that a reader follows.
-_PARTITION_COUNT, _PARTITION_OFFSET = 3, 4
+_IMAGE_OFFSET, _PARTITION_COUNT, _PARTITION_OFFSET = 2, 3, 4
 _CDO_LENGTH, _CDO_OFFSET = 1, 8
 
 
@@ -26,7 +26,7 @@ def wrap(cdo: bytes) -> bytes:
     table = {
         0: 0x40000,  # version
         1: 1,  # images
-        2: _IMAGE,
+        _IMAGE_OFFSET: _IMAGE,
         _PARTITION_COUNT: 1,
         _PARTITION_OFFSET: _PARTITION,
         6: 0x14CA8093,  # id code
@@ -66,6 +66,7 @@ def unwrap(pdi: bytes) -> bytes:
     table = _read_header(pdi, _TABLE, _TABLE_WORDS, "image header table")
     if table[_PARTITION_COUNT] != 1:
         raise FormatError(f"the PDI has {table[_PARTITION_COUNT]} partitions instead of one")
+    _read_header(pdi, table[_IMAGE_OFFSET], _IMAGE_WORDS, "image header")
     partition = _read_header(pdi, table[_PARTITION_OFFSET], _PARTITION_WORDS, "partition header")
     start = partition[_CDO_OFFSET] * WORD
     end = start + partition[_CDO_LENGTH] * WORD

@@ -1,7 +1,7 @@
 """The TXN control stream. Written as version 0.1 in mlir-aie's form; read in every known form."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -126,6 +126,7 @@ def encode(header: Header, operations: Iterable[Operation]) -> bytes:
         words += operation_words(operation)
         count += 1
     size = _HEADER.size + WORD * len(words)
+    header = header._replace(major=0, minor=1)  # it may come from a stream of version 1.0
     return _HEADER.pack(*header, count, size) + struct.pack(f"<{len(words)}I", *words)
 
 
@@ -161,22 +162,36 @@ def decode_header(data: bytes) -> Header:
 
 
 def decode(data: bytes) -> Stream:
-    header = decode_header(data)
+    return Stream(decode_header(data), [operation for operation, _ in walk(data)])
+
+
+def walk(data: bytes) -> Iterator[tuple[Operation, int]]:
+    """Each operation, and the byte offset at which it ends."""
+    decode_one = _decode_compact if decode_header(data).major else _decode_padded
     words = struct.unpack(f"<{len(data) // WORD}I", data)
-    decode_one = _decode_compact if header.major else _decode_padded
-    operations = []
-    at = _HEADER.size // WORD
+    at, found = _HEADER.size // WORD, 0
     while at < len(words):
         try:
             operation, size = decode_one(words, at)
         except IndexError:
             raise FormatError(f"truncated: the operation at word {at} passes the end") from None
-        operations.append(operation)
         at += size
+        found += 1
+        yield operation, at * WORD
     count = _HEADER.unpack_from(data)[-2]
-    if count != len(operations):
-        raise FormatError(f"the header gives {count} operations, and there are {len(operations)}")
-    return Stream(header, operations)
+    if count != found:
+        raise FormatError(f"the header gives {count} operations, and there are {found}")
+
+
+def insert_patches(data: bytes, patches: Sequence[tuple[int, Patch]]) -> bytes:
+    """Adds patches at these byte offsets, and keeps the rest of the stream in its own form."""
+    stream = bytearray(data)
+    for offset, patch in sorted(patches, reverse=True):
+        words = operation_words(patch)
+        stream[offset:offset] = struct.pack(f"<{len(words)}I", *words)
+    *fields, count, _ = _HEADER.unpack_from(data)
+    _HEADER.pack_into(stream, 0, *fields, count + len(patches), len(stream))
+    return bytes(stream)
 
 
 def _size(words: Sequence[int], at: int, size_bytes: int, least: int) -> int:

@@ -1,0 +1,99 @@
+"""Control code wrapped in an ELF file, as aiebu-asm writes it.
+
+XRT patches buffer addresses into such a stream on the host, guided by the file's relocations.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import SymbolTableSection
+
+from npubench.npu import bd, elf, txn
+from npubench.npu.access import BlockWrite
+from npubench.npu.device import SHIM_ROW, WORD, Kind
+from npubench.npu.errors import FormatError
+from npubench.npu.registers import Role, locate
+from npubench.npu.xclbin import FIRST_BUFFER_ARGUMENT
+
+_SECTION = ".ctrltext"
+_SHIM_ADDRESS = 5  # the relocation type of a shim BD's 48-bit address
+_TYPE_IN_ADDEND = 1  # the ABI version that keeps the type in the addend's low four bits
+
+
+class _Relocation(NamedTuple):
+    position: int  # of a BD's first word, in bytes from the start of the stream
+    type: int
+    symbol: str  # a kernel argument's number
+    addend: int
+
+
+class _WrittenBd(NamedTuple):
+    address: int
+    words: tuple[int, ...]
+    operation_end: int
+
+
+def unwrap(data: bytes) -> bytes:
+    """The TXN stream, with a patch operation for each relocation that has none."""
+    with elf.opened(data) as file:
+        index = file.get_section_index(_SECTION)
+        if index is None:
+            raise FormatError(f"the ELF file has no {_SECTION} section, so no control stream")
+        stream = elf.content(data, file.get_section(index))
+        relocations = list(_relocations(file, index))
+    written, patched = _shim_bds(stream)
+    missing = [relocation for relocation in relocations if relocation.position not in patched]
+    return txn.insert_patches(stream, [_patch(relocation, written) for relocation in missing])
+
+
+def _relocations(file: ELFFile, section_index: int) -> Iterator[_Relocation]:
+    table, symbols = file.get_section_by_name(".rela.dyn"), file.get_section_by_name(".dynsym")
+    if table is None:
+        return
+    if not (
+        isinstance(table, RelocationSection)
+        and table.is_RELA()
+        and isinstance(symbols, SymbolTableSection)
+    ):
+        raise FormatError("the ELF file's relocations are damaged")
+    for entry in table.iter_relocations():
+        symbol = symbols.get_symbol(entry["r_info_sym"])
+        kind, addend = entry["r_info_type"], entry["r_addend"] & 0xFFFFFFFF
+        if file["e_ident"]["EI_ABIVERSION"] == _TYPE_IN_ADDEND:
+            addend, kind = divmod(addend, 16)
+        if symbol["st_shndx"] == section_index:
+            yield _Relocation(entry["r_offset"], kind, symbol.name, addend)
+
+
+def _shim_bds(stream: bytes) -> tuple[dict[int, _WrittenBd], set[int]]:
+    """The shim BDs that the stream writes, by position, and the positions of those it patches."""
+    written, patched = {}, set()
+    latest: dict[int, int] = {}
+    size = bd.LAYOUTS[Kind.SHIM].words
+    for operation, end in txn.walk(stream):
+        if isinstance(operation, txn.Patch):
+            patched.add(latest.get(operation.address - operation.address % bd.PITCH, -1))
+        elif isinstance(operation, BlockWrite):
+            for word in range(len(operation.data) - size + 1):
+                address = operation.address + WORD * word
+                at = locate(address)
+                if (at.tile.row, at.role, at.part) == (SHIM_ROW, Role.BD, 0):
+                    position = latest[address] = end - WORD * (len(operation.data) - word)
+                    written[position] = _WrittenBd(address, operation.data[word : word + size], end)
+    return written, patched
+
+
+def _patch(relocation: _Relocation, written: dict[int, _WrittenBd]) -> tuple[int, txn.Patch]:
+    position, kind, symbol, addend = relocation
+    if kind != _SHIM_ADDRESS or position not in written:
+        raise FormatError(f"the relocation at byte {position} is not of a shim BD's address")
+    argument = int(symbol) - FIRST_BUFFER_ARGUMENT if symbol.isdecimal() else -1
+    if not 0 <= argument < 1 << 32:
+        raise FormatError(f"the relocation at byte {position} names {symbol!r}, not a buffer")
+    address, words, operation_end = written[position]
+    # XRT adds to the address in the BD, whereas a patch operation replaces it.
+    descriptor = bd.decode(Kind.SHIM, words)
+    offset = addend + (descriptor.address_high << 32) + descriptor.address * WORD
+    return operation_end, txn.Patch(address + WORD * bd.ADDRESS_WORD, argument, offset)

@@ -1,0 +1,121 @@
+"""A whole binary as text: what it is, its counts and its disassembly; and two of them compared."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from npubench.errors import InputError
+from npubench.npu import cdo, files, pdi, txn, xclbin
+from npubench.npu.access import BlockWrite, MaskWrite, Write
+from npubench.npu.counts import count
+from npubench.npu.device import DEVICES, WORD
+from npubench.npu.errors import FormatError
+from npubench.npu.registers import Role, locate
+from npubench.report.disassembly import disassemble
+
+_SECTION_NAMES = {section.value: section.name for section in xclbin.Section}
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: Path
+    kind: str
+    facts: list[str]
+    counts: dict[str, int]
+    operations: Sequence[txn.Operation]
+
+
+def read_listing(path: Path) -> Listing:
+    try:
+        data = path.read_bytes()
+        if data.startswith(xclbin.MAGIC):
+            return _xclbin(path, data)
+        if data.startswith(pdi.MAGIC):
+            return _configuration(path, data, [])
+        return _control_stream(path, files.control_stream(data))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except FormatError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _control_stream(path: Path, insts: bytes) -> Listing:
+    header, operations = txn.decode(insts)
+    names = (name for name, device in DEVICES.items() if header.generation in device.generations)
+    fact = (
+        f"TXN {header.major}.{header.minor} for {next(names, 'an unknown device')} "
+        f"(generation {header.generation}), columns {header.cols}, rows {header.rows}"
+    )
+    return Listing(path, "control stream", [fact], asdict(count(insts)), operations)
+
+
+def _xclbin(path: Path, data: bytes) -> Listing:
+    design = xclbin.decode(data)
+    facts = [
+        f"section {_SECTION_NAMES.get(kind, kind)}: {len(content)} bytes"
+        for kind, content in xclbin.read_sections(data).items()
+    ]
+    starts = " or ".join(map(str, design.start_columns))
+    facts.append(f"partition: width {design.columns}, from column {starts}")
+    return _configuration(path, design.pdi, facts)
+
+
+def _configuration(path: Path, image: bytes, facts: list[str]) -> Listing:
+    body = pdi.unwrap(image)
+    commands = cdo.decode(body)
+    kinds = Counter(map(type, commands))
+    # Masked writes are left out: they set parts of registers that are counted here whole.
+    words = Counter[tuple[Role, int]]()
+    for command in commands:
+        if not isinstance(command, MaskWrite):
+            size = len(command.data) if isinstance(command, BlockWrite) else 1
+            places = (locate(command.address + WORD * word) for word in range(size))
+            words.update((at.role, at.part) for at in places)
+    counts = {
+        "commands": len(commands),
+        "cdo_words": len(body) // WORD,
+        "writes": kinds[Write],
+        "block_writes": kinds[BlockWrite],
+        "mask_writes": kinds[MaskWrite],
+        "bds": words[Role.BD, 0],
+        "tasks": sum(number for (role, _), number in words.items() if role is Role.QUEUE),
+        "switch_masters": words[Role.MASTER, 0],
+        "program_bytes": WORD * words[Role.PROGRAM, 0],
+    }
+    return Listing(path, "configuration", [*facts, f"PDI: {len(image)} bytes"], counts, commands)
+
+
+def show(listing: Listing) -> Iterator[str]:
+    yield f"{listing.path}: {listing.kind}"
+    yield from listing.facts
+    yield ""
+    for name, value in listing.counts.items():
+        yield f"{name:<15}{value:>10}"
+    yield ""
+    width = len(str(len(listing.operations)))
+    for index, operation in enumerate(listing.operations):
+        for part, line in enumerate(disassemble(operation)):
+            yield f"{'' if part else index:>{width}}  {line}"
+
+
+def compare(old: Listing, new: Listing) -> Iterator[str]:
+    if old.kind != new.kind:
+        raise InputError(
+            f"{old.path} is a {old.kind} and {new.path} is a {new.kind}: "
+            "only two of a kind can be compared"
+        )
+    yield f"{'':<15}{'first':>10}{'second':>10}{'change':>10}"
+    for name, before in old.counts.items():
+        after = new.counts[name]
+        change = f"{after - before:>+10}" if after != before else ""
+        yield f"{name:<15}{before:>10}{after:>10}{change}"
+    yield ""
+    diff = difflib.unified_diff(_text(old), _text(new), str(old.path), str(new.path), lineterm="")
+    yield from list(diff) or ["The disassemblies are the same."]
+
+
+def _text(listing: Listing) -> list[str]:
+    """Without operation numbers, which one insertion would change on every later line."""
+    return [*listing.facts, *(line for op in listing.operations for line in disassemble(op))]

@@ -1,0 +1,71 @@
+"""Whatever happens to a file, a reader gives a result or a FormatError."""
+
+import random
+import struct
+
+import pytest
+
+from npubench.npu import cdo, parameters, pdi, txn, xclbin
+from npubench.npu.errors import FormatError
+from npubench.npu.files import control_stream
+from npubench.report.disassembly import disassemble
+from tests.npu.samples import CDO, CORE, PDI, XCLBIN, control_elf, stream_bytes
+from tests.npu.test_files import UNPATCHED
+
+MUTATIONS = 600
+
+
+def read_stream(data):
+    return [disassemble(op) for op in txn.decode(control_stream(data)).operations]
+
+
+def read_cdo(data):
+    return [disassemble(command) for command in cdo.decode(data)]
+
+
+def read_parameters(data):
+    return parameters.decode(struct.unpack_from(f"<{len(data) // 4}I", data))
+
+
+READERS = {
+    "xclbin": (xclbin.decode, XCLBIN),
+    "pdi": (pdi.unwrap, PDI[: 0x150 + len(CDO)]),  # without the padding, which nothing needs
+    "cdo": (read_cdo, CDO),
+    "txn 0.1": (read_stream, stream_bytes("strided_copy_npu4_mlir-aie")),
+    "txn 1.0": (read_stream, stream_bytes("strided_copy_npu4_aie-rt-compact")),
+    "txn rare operations": (read_stream, stream_bytes("other_ops_aie-rt")),
+    "txn memory tile": (read_stream, stream_bytes("iree_dma_start")),
+    "elf": (read_stream, control_elf(UNPATCHED, [(32, "3", 5, 0), (104, "4", 5, 0)])),
+    "parameters": (read_parameters, struct.pack("<32I", *parameters.encode(CORE))),
+}
+each_reader = pytest.mark.parametrize(("read", "data"), READERS.values(), ids=READERS)
+
+
+def mutate(data, chance):
+    damaged = bytearray(data)
+    for _ in range(chance.randint(1, 3)):
+        at = chance.randrange(len(data) // 4) * 4
+        (old,) = struct.unpack_from("<I", data, at)
+        flipped, small = old ^ 1 << chance.randrange(32), chance.randrange(20)
+        new = chance.choice([flipped, flipped, small, 0, 0xFFFFFFFF, chance.getrandbits(32)])
+        struct.pack_into("<I", damaged, at, new)
+    return bytes(damaged)
+
+
+@each_reader
+def test_every_truncation_is_refused(read, data):
+    read(data)
+    for size in range(len(data)):
+        with pytest.raises(FormatError):
+            read(data[:size])
+
+
+@each_reader
+def test_damage_gives_a_result_or_a_format_error(read, data):
+    chance, refused = random.Random(0), 0
+    for _ in range(MUTATIONS):
+        try:
+            read(mutate(data, chance))
+        except FormatError:
+            refused += 1
+    assert 0 < refused < MUTATIONS

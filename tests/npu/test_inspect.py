@@ -1,0 +1,145 @@
+"""The inspect command and its disassembly."""
+
+from dataclasses import astuple
+
+import pytest
+
+from npubench.npu import txn
+from npubench.npu.access import BlockWrite, MaskPoll, MaskWrite, Write
+from npubench.report.disassembly import disassemble
+from tests.npu.samples import PDI, XCLBIN, stream_bytes
+from tests.vectors import load
+
+BDS = {case["name"]: case for case in load("bd_registers")["cases"]}
+STRIDED_COPY = """\
+0  block shim (5,0)  BD 3: [64, 32] [256, 1] at 0x0, burst 512 B, cache=2
+1  patch shim (5,0)  BD 3: argument 0 + 0x400
+2  push  shim (5,0)  MM2S 1: BD 3, 1 run
+3  block shim (5,0)  BD 15: [2048] [1] at 0x0, burst 512 B, cache=2
+4  patch shim (5,0)  BD 15: argument 1 + 0x0
+5  mask  shim (5,0)  S2MM 1 control: controller_id=15 (mask 0x1f00)
+6  push  shim (5,0)  S2MM 1: BD 15, 1 run, token
+7  wait  shim (5,0)  S2MM 1: token
+"""
+
+
+@pytest.fixture
+def inspect(cli, tmp_path):
+    """Runs the command on files with these names and contents. None leaves a file out."""
+
+    def run(**files):
+        for name, content in files.items():
+            if content is not None:
+                (tmp_path / name).write_bytes(content)
+        return astuple(cli("inspect", *files))
+
+    return run
+
+
+def rows(text):
+    return [line.split() for line in text.splitlines()]
+
+
+@pytest.mark.parametrize(("form", "words"), [("mlir-aie", "75"), ("aie-rt-compact", "64")])
+def test_control_stream(inspect, form, words):
+    status, out, _ = inspect(insts=stream_bytes(f"strided_copy_npu4_{form}"))
+    assert status == 0
+    assert out.endswith(STRIDED_COPY)
+    assert "for npu4" in out
+    assert ["control_words", words] in rows(out)
+
+
+def test_xclbin(inspect):
+    status, out, _ = inspect(design=XCLBIN)
+    assert status == 0
+    assert "section IP_LAYOUT: 88 bytes\n" in out
+    assert "partition: width 1, from column 1 or 2\n" in out
+    assert ["program_bytes", "1200"] in rows(out)
+    assert "program 0x0: 1200 bytes, sha256 " in out
+    assert "vector kernel, bf16 -> f32, tile 32x16x64, blocks 4x4x8 by column, trips 5" in out
+    assert "operand B (transposed): buffers at 0x4000 0x4800, acquire lock 3, release lock 2" in out
+    assert "write core (0,2)  route south1 -> dma0\n" in out
+
+
+def test_diff(inspect):
+    old = stream_bytes("strided_copy_npu4_mlir-aie")
+    header, operations = txn.decode(old)
+    status, out, _ = inspect(old=old, new=txn.encode(header, operations[1:]))
+    assert status == 0
+    assert ["instructions", "8", "7", "-1"] in rows(out)
+    assert [line for line in out.splitlines() if line.startswith(("-", "+"))] == [
+        "--- old",
+        "+++ new",
+        "-block shim (5,0)  BD 3: [64, 32] [256, 1] at 0x0, burst 512 B, cache=2",
+    ]
+
+
+def test_diff_of_equal_files(inspect):
+    assert inspect(old=PDI, new=PDI)[1].endswith("The disassemblies are the same.\n")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"absent": None}, "absent: No such file"),
+        ({"empty": b""}, "empty: truncated"),
+        ({"cut": XCLBIN[:-1]}, "cut: truncated"),
+        ({"whole": PDI, "cut": PDI[:400]}, "cut: truncated"),
+        ({"picture": b"\x89PNG" + bytes(60)}, "picture: not a TXN control stream"),
+        ({"design": XCLBIN, "insts": stream_bytes("iree_no_ops")}, "only two of a kind"),
+    ],
+)
+def test_bad_input(inspect, files, message):
+    status, out, error = inspect(**files)
+    assert (status, out) == (2, "")
+    assert message in error
+
+
+DESCRIPTIONS = {
+    "shim_3d_outer_wrap_not_stored": "[5, 8, 16] [16, 512, 1] at 0x80, burst 256 B",
+    "shim_iteration": "[512] [1] at 0x0, iterate 4 by 512, burst 256 B",
+    "shim_address_above_4g": "[64] [1] at 0x123480000abc, burst 256 B",
+    "mem_4d_block_layout": "[16, 8, 4, 4] [128, 4, 32, 1] at 0x4000",
+    "mem_pad_3d_distinct": "[5+2+6, 3+6+4, 1+8+2] [48, 8, 1] at 0x0",
+    "mem_pong": "[2048] [1] at 0x2000, acquire lock 2 >= 1, release lock 3 +1, next BD 0",
+    "mem_west_neighbour": "[1024] [1] at west 0x7f000, acquire west lock 0 >= 1, "
+    "release west lock 63 +1",
+    "mem_acquire_equal": "[16] [1] at 0x0, acquire lock 6 == 3",
+    "mem_not_valid": "[4] [1] at 0x0, NOT VALID",
+    "core_iteration": "[128] [1] at 0x2000, iterate 16 by 128 from 5",
+    "core_dims_at_maximum": "[255, 255] [8192, 8192] cut to 256 words at 0x0",
+}
+
+
+@pytest.mark.parametrize("name", DESCRIPTIONS)
+def test_bd(name):
+    case = BDS[name]
+    words = tuple(int(word, 16) for word in case["words"])
+    (line,) = disassemble(BlockWrite(int(case["address"], 16), words))
+    assert line.endswith(f"BD {case['bd_id']}: {DESCRIPTIONS[name]}")
+
+
+def test_a_block_write_of_two_bds_shows_both():
+    block = txn.decode(stream_bytes("two_bds_in_one_block")).operations[0]
+    first, second = disassemble(block)
+    assert "BD 0: [64] [1]" in first
+    assert "BD 1: [128] [1]" in second
+
+
+@pytest.mark.parametrize(
+    ("operation", "text"),
+    [
+        (Write(0x0E01D20C, 0x80FF000F), "push  shim (7,0)  S2MM 1: BD 15, 256 runs, token"),
+        (Write(0x021C0000, 2), "write mem  (1,1)  lock 0: value=2"),
+        (Write(0x0003F008, 0xC0000045), "master south0: enable=1 packet=1 msel_mask=8 arbiter=5"),
+        (Write(0x0001D00C, 0x01800027), "BD 0 word 3: d0_wrap=24 d0_step=40"),
+        (Write(0x0021F000, 0x41), "lock 0: value=1 (0x00000041)"),
+        (Write(0xABC00DEF, 0x314), "write ?    (85,28)  register 0x00def: 0x00000314"),
+        (MaskWrite(0x02332000, 0, 2), "mask  core (1,3)  core control: reset=0"),
+        (MaskPoll(0x0201D22C, 0, 0x78003C), "MM2S 1 status until 0x00000000 mask 0x0078003c"),
+        (txn.Other((0x206,)), "preempt 0x2"),
+    ],
+)
+def test_operation(operation, text):
+    (line,) = disassemble(operation)
+    assert line.endswith(text)
