@@ -43,9 +43,12 @@ def poison(trial: Trial) -> NDArray[Any]:
 
 
 def check(
-    trial: Trial, actual: NDArray[Any], arithmetic: Arithmetic, previous: Trial | None = None
+    trial: Trial,
+    actual: NDArray[Any],
+    arithmetic: Arithmetic,
+    previous: Trial | NDArray[Any] | None = None,
 ) -> Verdict:
-    """`previous` is the trial launched before this one, whose output would now be stale."""
+    """`previous` is the output of the launch before, or its trial: what stale tiles hold."""
     expected = trial.expected
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         raise ValueError(
@@ -54,7 +57,7 @@ def check(
         )
     bound = None
     if trial.exact:
-        wrong = _differs(trial, actual)
+        wrong = _differs(trial, actual, expected)
         error = _distance(actual[wrong], expected[wrong], np.float64)
     else:
         bound = error_bound(trial, block_float=arithmetic.block_float, k_tile=arithmetic.k_tile)
@@ -65,12 +68,13 @@ def check(
     if not count:
         return Verdict(0, largest, "")
 
+    earlier = previous.expected if isinstance(previous, Trial) else previous
     tiles = describe_tiles(
         trial.operation,
         arithmetic.output_tile,
         wrong=wrong,
         unwritten=_bits(actual) == _bits(poison(trial)),
-        stale=None if previous is None else ~_differs(previous, actual),
+        stale=None if earlier is None else ~_differs(trial, actual, earlier),
     )
     first = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
     example = f"{list(first)} is {_show(trial, actual, first)}"
@@ -89,12 +93,12 @@ def _bits(array: NDArray[Any]) -> NDArray[Any]:
     return array.view(f"u{array.itemsize}")
 
 
-def _differs(trial: Trial, actual: NDArray[Any]) -> NDArray[np.bool_]:
+def _differs(trial: Trial, actual: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
     """Sums are compared as numbers, since either zero is right. All else is compared as bits."""
     if _sums_floats(trial):
         with np.errstate(invalid="ignore"):
-            return np.asarray(actual != trial.expected)
-    return np.asarray(_bits(actual) != _bits(trial.expected))
+            return np.asarray(actual != other)
+    return np.asarray(_bits(actual) != _bits(other))
 
 
 def _distance(actual: NDArray[Any], expected: NDArray[Any], dtype: type[Any]) -> NDArray[Any]:

@@ -14,6 +14,7 @@ from npubench.workloads.ir_queries import (
     tensor_type,
 )
 from npubench.workloads.operations import Matmul
+from npubench.workloads.validation import validate
 
 _NAMED = ("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
 _NARROWINGS = ("arith.truncf", "arith.trunci")
@@ -61,12 +62,6 @@ def read_matmul(op: Op, out_dtype: DType) -> tuple[Matmul, tuple[Value, Value]]:
     (a_shape, dtype), (_, b_dtype), (c_shape, _) = map(tensor_type, (a, b, c))
     if dtype != b_dtype:
         raise InputError(f"A is {dtype} and B is {b_dtype}; they must have one type")
-    if not _is_multiply_add(op):
-        found = ", ".join(name_of(inner) for inner in body_of(op)[1][:-1]) or "nothing"
-        raise InputError(
-            f"{describe(op)} is not a signed multiply-add: its body has {found}. Widen both inputs "
-            "with arith.extsi or arith.extf, multiply them, and add the product to the output"
-        )
     matmul = Matmul(
         m=c_shape[-2],
         n=c_shape[-1],
@@ -77,6 +72,13 @@ def read_matmul(op: Op, out_dtype: DType) -> tuple[Matmul, tuple[Value, Value]]:
         a_transposed=a_map[-1] == m,
         b_transposed=b_map[-1] == k,
     )
+    validate(matmul)  # a wrong pair of types is a better reason than the casts it puts in the body
+    if not _is_multiply_add(op):
+        found = ", ".join(name_of(inner) for inner in body_of(op)[1][:-1]) or "nothing"
+        raise InputError(
+            f"{describe(op)} is not a signed multiply-add: its body has {found}. Widen both inputs "
+            "with arith.extsi or arith.extf, multiply them, and add the product to the output"
+        )
     return matmul, (a, b)
 
 

@@ -1,5 +1,6 @@
 """Read the one operation that a piece of MLIR holds."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -69,8 +70,9 @@ def read(text: str) -> Function:
         )
     else:
         operation, inputs = _read_move(op), (op.operands[0],)
-        destination, is_reference = op.operands[1], True
-    validate(operation)
+        destination = op.operands[1]
+        # IREE cannot compile a pack into a constant.
+        is_reference = producer(destination, "arith.constant") is None
 
     if sum(argument in inputs for argument in arguments) != len(inputs) or destination in inputs:
         raise InputError(
@@ -99,12 +101,13 @@ def _parse(text: str) -> ir.Module:
         return ir.Module.parse(text, ir.Context())
     except ir.MLIRError as error:
         diagnostic = error.error_diagnostics[0]
-        place = diagnostic.location
-        if not isinstance(place, ir.FileLineColLoc):
+        place = re.search(r":(\d+):(\d+)", str(diagnostic.location))
+        if place is None:
             raise InputError(diagnostic.message) from error
-        line = "".join(text.split("\n")[place.start_line - 1 : place.start_line])
+        line, column = map(int, place.groups())
+        source = "".join(text.split("\n")[line - 1 : line])
         raise InputError(
-            f"line {place.start_line}, column {place.start_col}: {diagnostic.message}{advice(line)}"
+            f"line {line}, column {column}: {diagnostic.message}{advice(source)}"
         ) from error
 
 
@@ -178,6 +181,7 @@ def _read_move(op: Op) -> Pack:
         inner_dims_pos=_integers(op, "inner_dims_pos"),
         outer_dims_perm=_integers(op, "outer_dims_perm"),
     )
+    validate(pack)
     if (pack.input_shapes[0], pack.output_shape) != (source, result):
         raise InputError(f"{describe(op)}: the packed shape must be {list(pack.packed_shape)}")
     return pack
