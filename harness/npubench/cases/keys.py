@@ -1,0 +1,81 @@
+"""Every key that a matrix can hold. The compiler's keys are read from its `Options`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from npubench.cases.spelling import Cell, Choice, Kind, Number, Numbers, Switch, Text, Value
+from npubench.compiler.options import Options
+from npubench.npu.dtypes import DType
+
+OPS = ("matmul", "pack", "unpack", "copy")
+_TILED_OPS = ("pack", "unpack")
+
+Keys = Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Key:
+    """`ops` are the operations it means something to. A `default` of None depends on the case."""
+
+    name: str
+    kind: Kind
+    ops: tuple[str, ...] = OPS
+    default: Value | None = None
+
+
+def _kind_of(annotation: Any, minimum: int) -> Kind:
+    if get_origin(annotation) in (Union, UnionType):
+        (annotation,) = (option for option in get_args(annotation) if option is not NoneType)
+    if get_origin(annotation) is Literal:
+        return Choice(get_args(annotation))
+    if get_origin(annotation) is tuple:
+        return Numbers("x", minimum, len(get_args(annotation)))
+    if issubclass(annotation, Enum):
+        return Choice(tuple(annotation))
+    return {bool: Switch(), int: Number(minimum)}[annotation]
+
+
+def _compiler_keys() -> Iterator[Key]:
+    annotations = get_type_hints(Options)
+    for option in fields(Options):
+        kind = _kind_of(annotations[option.name], option.metadata["minimum"])
+        yield Key(option.name, kind, option.metadata["ops"], getattr(Options(), option.name))
+
+
+COMPILER_KEYS = {key.name: key for key in _compiler_keys()}
+KEYS = {
+    key.name: key
+    for key in (
+        Key("name", Text()),
+        Key("mlir", Text()),
+        Key("op", Choice(OPS)),
+        Key("shape", Numbers("x", 1)),
+        Key("dtype", Choice(tuple(DType))),
+        Key("out_dtype", Choice(tuple(DType)), ("matmul",)),
+        Key("inner_tiles", Numbers("x", 1), _TILED_OPS),
+        Key("inner_dims_pos", Numbers(",", 0), _TILED_OPS),
+        Key("outer_dims_perm", Numbers(",", 0), _TILED_OPS),
+        Key("toolchain", Choice(("builtin",)), default="builtin"),
+        *COMPILER_KEYS.values(),
+    )
+}
+
+
+def default_keys(op: str) -> dict[str, Value]:
+    """The defaults that are known without compiling."""
+    return {
+        key.name: key.default for key in KEYS.values() if op in key.ops and key.default is not None
+    }
+
+
+def cells(keys: Keys) -> dict[str, Cell]:
+    """Keys in their one canonical spelling, in the order in which they are declared."""
+    return {name: key.kind.cell(keys[name]) for name, key in KEYS.items() if name in keys}
+
+
+def as_text(cell: object) -> str:
+    """A cell as one would type it in a matrix."""
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -1,0 +1,121 @@
+"""Multiplies a matrix out into cases. All bad input is found here, before any work."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from math import prod
+
+from npubench.cases.case import Case
+from npubench.cases.keys import KEYS, OPS, cells
+from npubench.cases.operations import keys_of, operation_of
+from npubench.cases.spelling import Value
+from npubench.errors import InputError
+from npubench.sweep.matrix import Matrix, Table, blame
+from npubench.workloads.operations import Operation
+from npubench.workloads.workload import Workload, from_file, from_operation
+
+MAX_CASES = 250_000
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Cases of one op: every combination of `table`. `workload` is set if a file gave it."""
+
+    where: str
+    table: Table
+    workload: Workload | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(map(len, self.table.values()))
+
+
+def expand(matrix: Matrix) -> list[Case]:
+    grids, total = [], 0
+    for number, own in enumerate(matrix.workloads, 1):
+        where = f"{matrix.origin}: workload {number}"
+        with blame(where):
+            for grid in _grids(where, matrix, own):
+                grids.append(grid)
+                total += grid.size
+                if total > MAX_CASES:
+                    raise InputError(f"it takes the matrix over the limit of {MAX_CASES:,} cases")
+
+    workload_of = cache(from_operation)
+    cases: dict[str, Case] = {}
+    for grid in grids:
+        with blame(grid.where):
+            for case in _cases(grid, workload_of):
+                cases.setdefault(case.case_id, case)
+    if len(cases) < total:
+        _log.warning("%s: %d repeated cases run only once", matrix.origin, total - len(cases))
+    return list(cases.values())
+
+
+def _cases(grid: _Grid, workload_of: Callable[[Operation], Workload]) -> Iterator[Case]:
+    for values in product(*grid.table.values()):
+        asked = dict(zip(grid.table, values, strict=True))
+        yield Case(grid.workload or workload_of(operation_of(asked)), asked)
+
+
+def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
+    explicit = {**own, **matrix.overrides}
+    table = {**matrix.axes, **explicit}
+    if "shape" in own and "mlir" not in explicit:
+        table.pop("mlir", None)
+    ops = set()
+    for subject, workload in _subjects(table, explicit):
+        (op,) = subject["op"]
+        ops.add(op)
+        applicable = {key: values for key, values in table.items() if op in KEYS[key].ops}
+        yield _Grid(where, {**applicable, **subject}, workload)
+    for key in own:
+        if not ops.intersection(KEYS[key].ops):
+            names = " or ".join(op for op in OPS if op in ops)
+            _log.warning("%s: %s means nothing to op %s, and is ignored", where, key, names)
+
+
+def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload | None]]:
+    """The keys that say what is computed, one op at a time."""
+    if "mlir" in table:
+        for path in table["mlir"]:
+            workload = from_file(str(path))
+            with blame(str(path)):
+                settled = _settled_by(workload.operation, table, explicit)
+            yield {"mlir": (path,), **settled}, workload
+    elif "shape" not in table:
+        raise InputError('there is nothing to run: give a shape, such as "512x512x512", or mlir')
+    elif "op" in table:
+        for op in table["op"]:
+            yield {"op": (op,)}, None
+    else:
+        for shape in table["shape"]:
+            yield {"op": (_obvious_op(shape, table, explicit),), "shape": (shape,)}, None
+
+
+def _obvious_op(shape: Value, table: Table, explicit: Table) -> str:
+    fits_matmul = isinstance(shape, tuple) and len(shape) in (3, 4)
+    if "inner_tiles" in explicit or ("inner_tiles" in table and not fits_matmul):
+        return "pack"
+    if fits_matmul and "inner_tiles" not in table:
+        return "matmul"
+    spelled = cells({"shape": shape})["shape"]
+    raise InputError(f"shape '{spelled}' needs an op: {', '.join(OPS)}")
+
+
+def _settled_by(operation: Operation, table: Table, explicit: Table) -> Table:
+    """The file's own keys. They win over [axes], and must agree with what is said explicitly."""
+    settled = {}
+    for key, actual in keys_of(operation).items():
+        # Tiling is a matter of the host buffer, on which MLIR is silent.
+        allowed = (actual, "tiled") if actual == "row" else (actual,)
+        for value in explicit.get(key, ()):
+            if value not in allowed:
+                given, found = (KEYS[key].kind.cell(v) for v in (value, actual))
+                raise InputError(f"{key} '{given}' contradicts the file, which has '{found}'")
+        settled[key] = tuple(v for v in table.get(key, ()) if v in allowed) or (actual,)
+    return settled

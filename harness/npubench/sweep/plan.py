@@ -1,0 +1,50 @@
+"""Which cases a sweep runs, and which of them are compared with each other."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from npubench.cases.case import Case
+from npubench.cases.keys import COMPILER_KEYS
+from npubench.errors import InputError
+from npubench.sweep.expansion import expand
+from npubench.sweep.matrix import MatrixSource, read_matrix
+
+
+@dataclass(frozen=True)
+class Group:
+    """The variants of one workload on one device. `swept` names the keys in which they differ."""
+
+    cases: Sequence[Case]
+    swept: frozenset[str]
+
+
+def plan(
+    source: MatrixSource, overrides: Mapping[str, object], case_ids: Collection[str] = ()
+) -> list[Group]:
+    """The groups of one workload follow each other. `case_ids`, if any, keeps only those cases."""
+    matrix = read_matrix(source, overrides)
+    cases = expand(matrix)
+    if missing := set(case_ids) - {case.case_id for case in cases}:
+        raise InputError(f"{matrix.origin}: it has no case '{min(missing)}'")
+    groups = _groups(cases)
+    if case_ids:
+        groups = [replace(g, cases=[c for c in g.cases if c.case_id in case_ids]) for g in groups]
+    return [group for group in groups if group.cases]
+
+
+def _groups(cases: Sequence[Case]) -> list[Group]:
+    by_workload: dict[str, dict[object, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for case in cases:
+        by_workload[case.title][case.keys["device"]].append(case)
+    return [
+        Group(variants, _swept(variants))
+        for by_device in by_workload.values()
+        for variants in by_device.values()
+    ]
+
+
+def _swept(variants: Sequence[Case]) -> frozenset[str]:
+    return frozenset(
+        name for name in COMPILER_KEYS if len({case.keys.get(name) for case in variants}) > 1
+    )
