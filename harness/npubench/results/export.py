@@ -1,0 +1,59 @@
+"""A table as one file, in the format that the file's ending names."""
+
+import json
+import math
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from npubench.errors import InputError
+from npubench.files import atomic_write, prepare_folder
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def prepare_export(path: Path) -> None:
+    """Refuses, before any work, a file that `export` could not write."""
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: the ending must be one of {', '.join(_WRITERS)}")
+    if path.is_dir():
+        raise InputError(f"{path}: it is a folder, and a file is needed")
+    prepare_folder(path.parent)
+
+
+def export(table: pa.Table, path: Path) -> None:
+    with atomic_write(path) as file:
+        _WRITERS[path.suffix.lower()](table, file)
+
+
+def _write_csv(table: pa.Table, file: BinaryIO) -> None:
+    records = [{k: _csv_cell(v) for k, v in record.items()} for record in table.to_pylist()]
+    pd.DataFrame(records, columns=table.column_names, dtype=object).to_csv(file, index=False)
+
+
+def _csv_cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula; after an apostrophe it is text."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _write_json(table: pa.Table, file: BinaryIO) -> None:
+    records = [{k: _json_cell(v) for k, v in record.items()} for record in table.to_pylist()]
+    file.write(json.dumps(records, indent=1).encode() + b"\n")
+
+
+def _json_cell(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+_WRITERS: dict[str, Callable[[pa.Table, BinaryIO], None]] = {
+    ".parquet": pq.write_table,
+    ".csv": _write_csv,
+    ".json": _write_json,
+}

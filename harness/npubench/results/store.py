@@ -1,0 +1,96 @@
+"""The history: a folder of Parquet files, which plain pandas can read.
+
+A run in progress is a folder `RUN/` with one file a case. A finished run is `RUN.parquet`.
+Each run writes under its own name alone, so writers need no lock.
+"""
+
+import fnmatch
+import logging
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from npubench.errors import InputError
+from npubench.files import atomic_write, prepare_folder
+from npubench.results.schema import ROW_IDENTITY, SCHEMA, SCHEMA_VERSION, Row, to_frame, to_table
+
+_log = logging.getLogger(__name__)
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+class RunWriter:
+    """Saves each row at once, and merges the rows into one file when the run ends."""
+
+    def __init__(self, folder: Path, run_id: str) -> None:
+        prepare_folder(folder)
+        self._parts = folder / run_id
+        self._retired_parts = folder / f"_{run_id}"
+        self._merged = folder / f"{run_id}.parquet"
+        self._rows: list[Row] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def append(self, row: Row) -> None:
+        self._parts.mkdir(exist_ok=True)
+        with atomic_write(self._parts / f"{len(self._rows):06}.parquet") as file:
+            pq.write_table(to_table([row]), file, write_statistics=False)
+        self._rows.append(row)
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._rows:
+            return
+        with atomic_write(self._merged) as file:
+            pq.write_table(to_table(self._rows), file, compression="zstd")
+            # pandas passes over names that start with "_" and `load` does not. So a kill at any
+            # point shows neither of them a row twice, and hides no row from `load`.
+            self._parts.rename(self._retired_parts)
+        shutil.rmtree(self._retired_parts)
+
+
+def load(folder: Path) -> pd.DataFrame:
+    """Every row in the history, oldest first."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: there is no such folder of results")
+    tables = [SCHEMA.empty_table()]
+    seen: set[Path] = set()
+    # A run that ends meanwhile moves its rows to another file, which the second listing finds.
+    for _ in range(2):
+        for path in sorted(set(_parquet_files(folder)) - seen):
+            seen.add(path)
+            try:
+                tables.append(_read(path))
+            except FileNotFoundError:
+                continue
+            except (OSError, ValueError, pa.ArrowException) as error:
+                _log.warning("%s is skipped: %s", path, error)
+    history = to_frame(pa.concat_tables(tables, promote_options="default"))
+    return history.drop_duplicates(ROW_IDENTITY).sort_values("timestamp", ignore_index=True)
+
+
+def _parquet_files(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder):
+        yield from (Path(parent, name) for name in fnmatch.filter(names, "[!.]*.parquet"))
+
+
+def _read(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        table = file.read(use_threads=False)
+    if not {*ROW_IDENTITY, "schema_version"} <= set(table.column_names):
+        raise ValueError("it holds no npubench results")
+    types = [SCHEMA.field(f.name) if f.name in SCHEMA.names else f for f in table.schema]
+    table = table.cast(pa.schema(types))
+    if any(version.as_py() != SCHEMA_VERSION for version in table["schema_version"].unique()):
+        raise ValueError(f"its schema version is not {SCHEMA_VERSION}: upgrade npubench")
+    return table
