@@ -1,1 +1,52 @@
 """Compare DMA strategies on AMD Ryzen AI NPUs."""
+
+# The functions import on first use, so that the command line starts quickly.
+
+from collections.abc import Collection, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = ["load_results", "run"]
+
+
+def run(
+    matrix: str | PathLike[str] | Mapping[str, object] = "smoke",
+    *,
+    backend: str = "auto",
+    set: Mapping[str, object] | None = None,
+    case: str | Collection[str] = (),
+    seed: int = 0,
+    jobs: int | None = None,
+    results: str | PathLike[str] = "results",
+    output: str | PathLike[str] | None = None,
+    commit: str | None = None,
+) -> "DataFrame":
+    """Compiles, runs and checks every case, saves the rows under `results`, and returns them.
+
+    `matrix` is a file, the name of a built-in matrix, or a dict shaped like the file. The other
+    arguments are the flags of `npubench run`. A failed case is a row; bad input is a ValueError.
+    """
+    from npubench.sweep.sweep import Settings, run_sweep
+
+    settings = Settings(
+        results=Path(results),
+        backend=backend,
+        overrides=set or {},
+        case_ids=[case] if isinstance(case, str) else case,
+        seed=seed,
+        jobs=jobs,
+        output=None if output is None else Path(output),
+        commit=commit,
+    )
+    return run_sweep(matrix, settings)
+
+
+def load_results(dir: str | PathLike[str] = "results") -> "DataFrame":
+    """Every saved row, oldest first. A damaged file is named in a warning and skipped."""
+    from npubench.results.store import load
+
+    return load(Path(dir))

@@ -1,1 +1,43 @@
-"""The command line: one file a command."""
+"""The command line: one file a command. Each imports the library only once it is called."""
+
+import logging
+import sys
+
+import typer
+
+from npubench.cli.compile import compile_matrix
+from npubench.cli.inspect import inspect
+from npubench.cli.run import run
+from npubench.errors import InputError, UnavailableError
+from npubench.text import printable
+
+app = typer.Typer(
+    help="Compare DMA strategies on AMD Ryzen AI NPUs.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command("run")(run)
+app.command("compile")(compile_matrix)
+app.command("inspect")(inspect)
+app.command("inspect")(inspect)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends in SystemExit."""
+    log, notices = logging.getLogger("npubench"), _Notices()
+    log.addHandler(notices)
+    try:
+        app(arguments, prog_name="npubench")
+    except (InputError, OSError, UnavailableError) as error:
+        log.error("error: %s", error)
+        sys.exit(3 if isinstance(error, UnavailableError) else 2)
+    finally:
+        log.removeHandler(notices)

@@ -1,0 +1,5 @@
+"""`python -m npubench`."""
+
+from npubench.cli import main
+
+main()

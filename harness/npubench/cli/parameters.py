@@ -1,0 +1,29 @@
+"""Arguments and flags that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Matrix = Annotated[
+    str,
+    Argument(
+        metavar="MATRIX",
+        help="A TOML file, a built-in matrix, or 'none' to describe a workload with --set alone.",
+    ),
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Override a key in every workload. To sweep it, repeat the flag or write KEY=A,B.",
+    ),
+]
+CaseIds = Annotated[
+    list[str] | None, Option("--case", metavar="ID", help="Only this case. May be repeated.")
+]
+Results = Annotated[Path, Option(metavar="DIR", help="The folder of saved results.")]
+Output = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write the rows, as .parquet, .csv or .json.")
+]

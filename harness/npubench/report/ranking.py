@@ -1,0 +1,87 @@
+"""Ranks the variants of one workload on one device."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from npubench.cases.keys import COMPILER_KEYS, as_text
+from npubench.status import Status
+
+Record = Mapping[str, Any]  # a result row, with None for null
+Pattern = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
+
+ANY = "any"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Variants that compile to the same bytes. Entries that are tied share a rank."""
+
+    rank: int
+    rows: Sequence[Record]
+
+    @property
+    def figures(self) -> Record:
+        return self.rows[0]
+
+    @property
+    def is_default(self) -> bool:
+        return any(row["is_default"] for row in self.rows)
+
+
+def is_tie(row: Record, reference: Record) -> bool:
+    """Whether the model is too coarse to tell the two latencies apart."""
+    margin = (reference["model_error"] or 0) * reference["latency_us"]
+    return bool(abs(row["latency_us"] - reference["latency_us"]) <= margin)
+
+
+def rank(rows: Iterable[Record]) -> list[Entry]:
+    """The `ok` rows, fastest first. A rank is shared by all that tie with its fastest entry."""
+    by_binary = defaultdict(list)
+    for row in rows:
+        if row["status"] == Status.OK:
+            by_binary[row["binary_hash"]].append(row)
+    entries: list[Entry] = []
+    leader = None
+    for twins in sorted(by_binary.values(), key=_merit):
+        if leader is None or not is_tie(twins[0], leader.figures):
+            leader = Entry(len(entries) + 1, twins)
+        entries.append(Entry(leader.rank, twins))
+    return entries
+
+
+def _merit(twins: Sequence[Record]) -> tuple[float, int]:
+    return twins[0]["latency_us"], twins[0]["control_words"]
+
+
+def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:
+    """The keys in which the rows differ, each with its values.
+
+    A row that was never compiled has no value for what the compiler would have chosen.
+    """
+    values = {
+        key: list(dict.fromkeys(as_text(row[key]) for row in rows if row[key] is not None))
+        for key in COMPILER_KEYS
+    }
+    return {key: found for key, found in values.items() if len(found) > 1}
+
+
+def patterns(rows: Iterable[Record], varied: Mapping[str, Sequence[str]]) -> list[Pattern]:
+    """Few lines that together cover exactly these rows."""
+    boxes = [
+        tuple(frozenset(["-" if row[key] is None else as_text(row[key])]) for key in varied)
+        for row in rows
+    ]
+    for axis in range(len(varied)):
+        merged: dict[tuple[frozenset[str], ...], set[str]] = defaultdict(set)
+        for box in boxes:
+            merged[box[:axis] + box[axis + 1 :]] |= box[axis]
+        boxes = [(*rest[:axis], frozenset(found), *rest[axis:]) for rest, found in merged.items()]
+    return list(dict.fromkeys(tuple(map(_spell, box, varied.values())) for box in boxes))
+
+
+def _spell(found: frozenset[str], every: Sequence[str]) -> str:
+    if found.issuperset(every):
+        return ANY
+    return "|".join(value for value in (*every, "-") if value in found)

@@ -1,0 +1,152 @@
+"""A run as tables in the terminal."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from npubench.npu.kernels import Kernel
+from npubench.report.ranking import ANY, Entry, Pattern, Record, is_tie, patterns, rank, varied_keys
+from npubench.status import FAILURES, Status
+from npubench.sweep.rows import REPRODUCE
+from npubench.text import printable
+
+WIDTH = 100
+_FIGURES_WIDTH = 54  # rank, latency, instructions, words and ratio, with their padding
+_MOST_ENTRIES = 40
+_MOST_PATTERNS = 4
+_SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
+
+Varied = Mapping[str, Sequence[str]]
+
+
+def print_run(frame: pd.DataFrame, results: Path) -> None:
+    console = Console(width=WIDTH, markup=False, highlight=False, emoji=False)
+    cells = frame.astype(object).where(frame.notna(), None)
+    rows: list[Record] = [{str(k): v for k, v in row.items()} for row in cells.to_dict("records")]
+    sections = defaultdict(list)
+    for row in rows:
+        sections[row["workload"], row["device"], row["latency_source"]].append(row)
+    for (workload, device, _), variants in sections.items():
+        console.print(_text(f"{workload} on {device}", "bold"))
+        for part in _section(variants):
+            console.print(part)
+        console.print()
+    for line in _summary(rows, results):
+        console.print(line)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, overflow="fold")
+
+
+def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
+    varied, entries = varied_keys(rows), rank(rows)
+    if entries:
+        default = next((entry for entry in entries if entry.is_default), None)
+        shown = [e for place, e in enumerate(entries) if place < _MOST_ENTRIES or e is default]
+        yield _table(shown, default or entries[0], varied)
+        if len(shown) < len(entries):
+            yield _text(f"{len(entries) - len(shown)} slower binaries are in the saved rows.")
+        if default is None:
+            yield _text("No default variant is ok here, so ratios are to the fastest.")
+    if any(entry.figures["kernel"] == Kernel.SCALAR for entry in entries):
+        yield _text("The scalar kernel is so slow that it hides every DMA effect.", "yellow")
+    yield from _remarks(rows, varied)
+
+
+def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
+    lines = [patterns(entry.rows, varied) for entry in entries]
+    widths = [
+        max(map(len, [*key.split("_"), *(line[i] for group in lines for line in group)]))
+        for i, key in enumerate(varied)
+    ]
+    column_a_key = sum(widths) + 2 * len(widths) <= WIDTH - _FIGURES_WIDTH
+    source = _SOURCE_WORDS[reference.figures["latency_source"]]
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("rank", no_wrap=True)
+    for heading in varied if column_a_key else ["variant"]:
+        table.add_column(heading.replace("_", "\n"), overflow="fold")
+    against = "default" if reference.is_default else "fastest"
+    for heading in (f"{source}\nlatency us", "instructions", "words", f"ratio to\n{against}"):
+        table.add_column(heading, justify="right", no_wrap=True)
+
+    sharers = Counter(entry.rank for entry in entries)
+    for entry, group in zip(entries, lines, strict=True):
+        if column_a_key:
+            keys = ["\n".join(values) for values in zip(*group, strict=True)]
+        else:
+            keys = ["\nor ".join(_assignments(line, varied) for line in group)]
+        figures = entry.figures
+        table.add_row(
+            f"{entry.rank}{'=' if sharers[entry.rank] > 1 else ''}",
+            *keys,
+            f"{figures['latency_us']:,.1f}",
+            f"{figures['instructions']:,}",
+            f"{figures['control_words']:,}",
+            _ratio(entry, reference),
+            style="bold" if entry.is_default else None,
+        )
+    return table
+
+
+def _ratio(entry: Entry, reference: Entry) -> str:
+    ratio = f"{entry.figures['latency_us'] / reference.figures['latency_us']:.2f}"
+    if entry.is_default:
+        return f"default {ratio}"
+    tied = entry is not reference and is_tie(entry.figures, reference.figures)
+    return f"tie {ratio}" if tied else ratio
+
+
+def _assignments(pattern: Pattern, varied: Varied) -> str:
+    pairs = zip(varied, pattern, strict=True)
+    return " ".join(f"{key}={value}" for key, value in pairs if value not in (ANY, "-")) or "all"
+
+
+def _remarks(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]:
+    """Each reason or warning once, with the variants that it concerns."""
+    by_remark = defaultdict(list)
+    for row in rows:
+        if row["status"] != Status.OK or row["detail"]:
+            by_remark[row["status"], row["detail"].partition(f"\n{REPRODUCE}")[0]].append(row)
+    for (status, remark), concerned in by_remark.items():
+        yield _text(f"{status} ({len(concerned)}): {remark}", "red" if status in FAILURES else "")
+        lines = [_assignments(line, varied) for line in patterns(concerned, varied)]
+        if len(lines) > _MOST_PATTERNS:
+            lines[_MOST_PATTERNS:] = ["and others"]
+        if len(concerned) < len(rows):
+            yield Padding(_text("\n".join(lines)), (0, 0, 0, 2), expand=False)
+        if status in FAILURES:
+            yield _text(f"  {REPRODUCE.rstrip()}")
+            yield _text(_continued(concerned[0]["command"]))
+
+
+def _continued(command: str) -> str:
+    """A long command on several lines, in a form that a shell still takes."""
+    lines = ["   "]
+    for word in map(shlex.quote, shlex.split(command)):
+        if len(f"{lines[-1]} {word} \\") > WIDTH:
+            lines.append("     ")
+        lines[-1] += f" {word}"
+    return " \\\n".join(lines)
+
+
+def _summary(rows: Sequence[Record], results: Path) -> Iterator[Text]:
+    if errors := [row["model_error"] for row in rows if row["model_error"] is not None]:
+        yield _text(
+            "Counts are exact. Latencies come from the simulator's model, not from an NPU.\n"
+            f"Differences within its error of {max(errors):.0%} are ties (=). "
+            "Variants with identical bytes share an entry.",
+            "dim",
+        )
+    tally = Counter(row["status"] for row in rows)
+    counts = ", ".join(f"{tally[status]} {status}" for status in Status if tally[status])
+    yield _text(f"{counts}. Saved as run {rows[0]['run_id']} in {results}", "bold")

@@ -1,0 +1,94 @@
+"""From what became of a case to its result row."""
+
+import shlex
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from math import prod
+
+import numpy as np
+
+from npubench.backends.interface import Outcome
+from npubench.cases.case import Case
+from npubench.cases.keys import as_text, cells
+from npubench.cases.operations import tensor_bytes
+from npubench.results.schema import REWRITE_COLUMNS, Row
+from npubench.status import Status
+from npubench.sweep.building import Built, Variant
+from npubench.sweep.matrix import NO_MATRIX
+from npubench.toolchains.interface import Artifact
+from npubench.workloads.operations import Operation
+
+REPRODUCE = "Reproduce with: "
+
+
+@dataclass(frozen=True)
+class RowMaker:
+    """`shared` holds the columns that are the same for a whole run."""
+
+    shared: Row
+
+    def __call__(self, variant: Variant, outcome: Outcome) -> Row:
+        build, case = variant.build, variant.build.case
+        command = self._command(case)
+        row = {
+            **self.shared,
+            "timestamp": datetime.now(UTC),
+            "case_id": case.case_id,
+            "workload": case.title,
+            **cells(build.keys),
+            "is_default": variant.is_default,
+            "status": outcome.status,
+            "detail": outcome.detail,
+            "checks": 0,
+            "failures": 0,
+            **outcome.figures,
+            "command": command,
+        }
+        if isinstance(build, Built):
+            row |= _compile_columns(build)
+        if outcome.status == Status.OK:
+            row |= _timing_columns(case.workload.operation, outcome.samples_us)
+        if outcome.status == Status.MISMATCH:
+            row["detail"] = f"{outcome.detail}\n{REPRODUCE}{command}"
+        return row
+
+    def _command(self, case: Case) -> str:
+        """It spells the case out, so it needs no matrix file, which may change or never exist."""
+        words = ["npubench", "run", NO_MATRIX]
+        for name, cell in cells(case.asked).items():
+            words += ["--set", f"{name}={as_text(cell)}"]
+        words += ["--seed", str(self.shared["seed"]), "--backend", str(self.shared["backend"])]
+        return shlex.join(words)
+
+
+def geometry(artifact: Artifact) -> Row:
+    """The shapes that the toolchain chose, spelled as in a matrix."""
+    shapes = {"padded_shape": artifact.padded_shape, "block": artifact.block}
+    return {name: "x".join(map(str, shape)) if shape else None for name, shape in shapes.items()}
+
+
+def _compile_columns(build: Built) -> Row:
+    artifact = build.artifact
+    return {
+        **geometry(artifact),
+        **asdict(build.counts),
+        **{
+            column: artifact.rewrites.get(key, 0)
+            for key, column in REWRITE_COLUMNS.items()
+            if key in artifact.keys
+        },
+        "binary_hash": artifact.binary_hash,
+        "compile_s": artifact.compile_s,
+    }
+
+
+def _timing_columns(operation: Operation, samples_us: tuple[float, ...]) -> Row:
+    lower, median, upper = np.percentile(samples_us, (25, 50, 75)).tolist()
+    nanoseconds = median * 1000
+    return {
+        "latency_us": median,
+        "samples_us": list(samples_us),
+        "spread_us": upper - lower,
+        "gops": 2 * prod(operation.shape) / nanoseconds if operation.op == "matmul" else None,
+        "gb_per_s": sum(tensor_bytes(operation)) / nanoseconds,
+    }

@@ -1,0 +1,118 @@
+"""Runs cases in batches, each in three phases: compile, compute the references, execute.
+
+The phases never overlap, so no time that one of them records includes another's work.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from threadpoolctl import threadpool_limits
+
+from npubench.backends.interface import Backend, Outcome, Variants
+from npubench.cases.operations import tensor_bytes
+from npubench.sweep.building import Built, Variant, build_group
+from npubench.sweep.plan import Group
+from npubench.toolchains.interface import Artifact, Toolchain
+from npubench.workloads.trials import Trial, make_trials
+from npubench.workloads.workload import Workload
+
+# A batch ends with the workload that takes it past one of these, so results keep arriving.
+_BATCH_CASES = 256
+_BATCH_BYTES = 2**30
+# Threads are held back where together they would need more than this.
+_WORKING_BYTES = 4 * 2**30
+# Trials, host buffers and the check's temporaries, as a multiple of a workload's tensors.
+_COPIES = 6
+
+Finished = tuple[Variant, Outcome]
+
+
+@dataclass
+class _Batch:
+    """Variants by workload and then by binary: those that share a binary are executed once."""
+
+    variants: dict[Workload, dict[str, list[Variant]]] = field(default_factory=dict)
+    artifacts: dict[Workload, list[Artifact]] = field(default_factory=lambda: defaultdict(list))
+    size: int = 0
+    nbytes: int = 0
+
+    def add(self, variant: Variant, build: Built) -> None:
+        workload, artifact = build.case.workload, build.artifact
+        if workload not in self.variants:
+            self.variants[workload] = {}
+            self.nbytes += _footprint(workload)
+        twins = self.variants[workload].setdefault(artifact.binary_hash, [])
+        if not twins:
+            self.artifacts[workload].append(artifact)
+        twins.append(variant)
+        self.size += 1
+        self.nbytes += len(artifact.xclbin) + len(artifact.insts)
+
+    @property
+    def is_full(self) -> bool:
+        return self.size >= _BATCH_CASES or self.nbytes >= _BATCH_BYTES
+
+
+def _footprint(workload: Workload) -> int:
+    return _COPIES * sum(tensor_bytes(workload.operation))
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`announce` is told what is going on, for a progress display."""
+
+    toolchain: Toolchain
+    backend: Backend
+    seed: int
+    jobs: int
+    announce: Callable[[str], None]
+
+    def run(self, groups: Sequence[Group]) -> Generator[Finished, None, None]:
+        """Yields every case once, as it finishes."""
+        batch = _Batch()
+        with threadpool_limits(1, "blas"):
+            for group in groups:
+                first = group.cases[0]
+                if batch.is_full and first.workload not in batch.variants:
+                    yield from self._execute(batch)
+                    batch = _Batch()
+                self.announce(f"compiling {first.title}")
+                for variant in build_group(group, self.toolchain):
+                    if isinstance(variant.build, Built):
+                        batch.add(variant, variant.build)
+                    else:
+                        yield variant, variant.build.outcome
+            if batch.size:
+                yield from self._execute(batch)
+
+    def _execute(self, batch: _Batch) -> Iterator[Finished]:
+        jobs = max(1, min(self.jobs, _WORKING_BYTES // max(map(_footprint, batch.variants))))
+        ready = []
+        twins: dict[Artifact, list[Variant]] = {}
+        for workload, reference in self._references(batch, jobs).items():
+            artifacts, by_binary = batch.artifacts[workload], batch.variants[workload]
+            try:
+                ready.append(Variants(reference.result(), artifacts))
+                twins |= {artifact: by_binary[artifact.binary_hash] for artifact in artifacts}
+            except Exception as fault:
+                outcome = Outcome.of_fault(fault)
+                yield from ((variant, outcome) for same in by_binary.values() for variant in same)
+        self.announce("running and checking")
+        with closing(self.backend.execute(ready, jobs)) as executions:
+            for artifact, outcome in executions:
+                yield from ((variant, outcome) for variant in twins[artifact])
+
+    def _references(self, batch: _Batch, jobs: int) -> dict[Workload, Future[list[Trial]]]:
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            futures = {w: pool.submit(make_trials, w, self.seed) for w in batch.variants}
+            self.announce(self.backend.preparation)
+            self.backend.prepare()
+            self.announce("computing references with IREE")
+            pool.shutdown()
+            return futures
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,117 @@
+import shlex
+from itertools import product
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from npubench.report.ranking import patterns
+from npubench.report.terminal import print_run
+from npubench.results.schema import to_frame, to_table
+
+VARIED = {"l2_layout": ["linear", "padded", "xor"], "depth_c": ["1", "2"], "l2_k": ["8", "16"]}
+
+
+def row(latency_us, **columns):
+    return {
+        "run_id": "run",
+        "workload": "matmul 8x8x8",
+        "device": "npu1",
+        "status": "ok",
+        "detail": "",
+        "latency_source": "model",
+        "model_error": 0.1,
+        "latency_us": latency_us,
+        "binary_hash": str(latency_us),
+        "instructions": 10,
+        "control_words": 60,
+        "is_default": False,
+        **columns,
+    }
+
+
+@pytest.fixture
+def report(capsys):
+    def lines(*rows):
+        print_run(to_frame(to_table(rows)), Path("results"))
+        printed = capsys.readouterr().out.splitlines()
+        assert max(map(len, printed)) <= 100
+        return [" ".join(line.split()) for line in printed]
+
+    return lines
+
+
+def test_ranks_ties_twins_and_ratios(report):
+    lines = report(
+        row(300.0, l2_k=64, subsumption=False),
+        row(100.0, l2_k=32, subsumption=True),
+        row(100.0, l2_k=32, subsumption=False),
+        row(105.0, l2_k=64, subsumption=True, is_default=True),
+    )
+    assert lines[1:7] == [
+        "l2 modelled ratio to",
+        "rank k subsumption latency us instructions words default",
+        lines[3],
+        "1= 32 any 100.0 10 60 tie 0.95",
+        "1= 64 true 105.0 10 60 default 1.00",
+        "3 64 false 300.0 10 60 2.86",
+    ]
+
+
+def test_ties_do_not_chain(report):
+    lines = report(*(row(100.0 + 8 * step, l2_k=step) for step in range(3)))
+    assert [line.split()[0] for line in lines[4:7]] == ["1=", "1=", "3"]
+    assert "No default variant is ok here, so ratios are to the fastest." in lines
+
+
+def test_reasons_and_the_scalar_note(report):
+    illegal = {"status": "illegal", "detail": "L1 holds 64 KiB"}
+    lines = report(
+        row(9.0, depth_c=1, kernel="scalar"),
+        row(None, depth_c=8, **illegal),
+        row(None, depth_c=9, **illegal),
+    )
+    assert lines[lines.index("illegal (2): L1 holds 64 KiB") + 1] == "depth_c=8|9"
+    assert any("hides every DMA effect" in line for line in lines)
+
+
+def test_a_long_command_can_still_be_pasted(report):
+    words = ["npubench", "run", "none", *["--set", "name=it's a name"] * 9]
+    lines = report(row(None, status="mismatch", detail="wrong", command=shlex.join(words)))
+    start = lines.index("Reproduce with:") + 1
+    pasted = "\n".join(lines[start : lines.index("", start)])
+    assert shlex.split(pasted.replace("\\\n", "")) == words
+
+
+def test_many_keys_and_many_variants_fit(report):
+    switches = ["stride_transfer", "subsumption", "fold_waits", "chain_bds"]
+    rows = [
+        row(
+            1e6 * (number + 1),
+            **dict(zip(switches, values, strict=False)),
+            tile=values[4],
+            kernel=values[5],
+            is_default=number == 63,
+        )
+        for number, values in enumerate(
+            product(*[(False, True)] * 4, ("32x32x32", "64x64x64"), ("vector", "iron_peano_bfp16"))
+        )
+    ]
+    lines = report(*rows)
+    assert "23 slower binaries are in the saved rows." in lines
+    assert any(line.endswith("64,000,000.0 10 60 default 1.00") for line in lines)
+
+
+def test_names_stay_text(report):
+    assert report(row(1.0, workload="[red]:smile:\x1b[2J"))[0] == r"[red]:smile:\x1b[2J on npu1"
+
+
+@given(st.sets(st.sampled_from(list(product(*VARIED.values()))), min_size=1))
+def test_patterns_cover_each_variant_once_and_no_other(variants):
+    rows = [dict(zip(VARIED, variant, strict=True)) for variant in variants]
+    covered = []
+    for pattern in patterns(rows, VARIED):
+        cells = zip(pattern, VARIED.values(), strict=True)
+        covered += product(*(every if cell == "any" else cell.split("|") for cell, every in cells))
+    assert sorted(covered) == sorted(variants)
