@@ -6,7 +6,7 @@ import pytest
 from npubench.cases.keys import cells
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
-from npubench.sweep.matrix import MAX_MATRIX_BYTES, parse_assignments
+from npubench.sweep.matrix import MAX_FILE_BYTES, parse_assignments
 from npubench.sweep.plan import plan
 from npubench.workloads.operations import Matmul, Pack
 from npubench.workloads.workload import from_operation
@@ -154,6 +154,12 @@ def test_a_key_that_contradicts_the_mlir_is_refused(mlir_matrix):
         cases_of(mlir_matrix("here", 'a_layout = "row"'))
 
 
+def test_an_mlir_file_over_the_limit_is_refused(tmp_path):
+    (tmp_path / "huge.mlir").write_text(" " * (MAX_FILE_BYTES + 1))
+    with pytest.raises(InputError, match=r"huge\.mlir: it is over the limit of 8 MiB"):
+        one_case(mlir=tmp_path / "huge.mlir")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -179,7 +185,7 @@ def test_a_key_that_contradicts_the_mlir_is_refused(mlir_matrix):
         ('[[workload]]\nmlir = "absent.mlir"', "absent.mlir"),
         ('[[workload]]\nshape = "99999x99999x99999"', "over the limit"),
         (f'[axes]\nshape = "8x8x8"\nl2_m = {[*range(1, 999)]}\nl2_n = {[*range(1, 999)]}', "cases"),
-        ("#" * (MAX_MATRIX_BYTES + 1), "limit of 8 MiB"),
+        ("#" * (MAX_FILE_BYTES + 1), "limit of 8 MiB"),
     ],
     ids=lambda value: value[:40],
 )

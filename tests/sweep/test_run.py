@@ -82,6 +82,13 @@ def test_work_is_shared(run, calls, monkeypatch):
     assert len(machines) == rows.binary_hash.nunique() < 16
 
 
+def test_a_workload_too_large_for_one_batch_still_gives_every_row(run, calls, monkeypatch):
+    monkeypatch.setattr(runner, "_MOST_CASES", 2)
+    references = calls(runner, "make_trials")
+    assert run({**PACK, "columns": [1, 2, 4]}).status.tolist() == ["ok"] * 3
+    assert len(references) == 2
+
+
 def test_kernel_repeats_are_timed_but_not_checked(run):
     row = run({**MATMUL, "kernel_repeats": 0}).iloc[0]
     assert (row.status, row.checks) == ("ok", 0)

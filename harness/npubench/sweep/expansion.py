@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from math import prod
+from pathlib import Path
 
 from npubench.cases.case import Case
 from npubench.cases.keys import KEYS, OPS, cells
 from npubench.cases.operations import keys_of, operation_of
 from npubench.cases.spelling import Value
 from npubench.errors import InputError
-from npubench.sweep.matrix import Matrix, Table, blame
+from npubench.sweep.matrix import Matrix, Table, blame, require_small
 from npubench.workloads.operations import Operation
 from npubench.workloads.workload import Workload, from_file, from_operation
 
@@ -83,6 +84,8 @@ def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload |
     """The keys that say what is computed, one op at a time."""
     if "mlir" in table:
         for path in table["mlir"]:
+            with blame(str(path)):
+                require_small(Path(str(path)))
             workload = from_file(str(path))
             with blame(str(path)):
                 settled = _settled_by(workload.operation, table, explicit)

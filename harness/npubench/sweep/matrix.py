@@ -14,7 +14,7 @@ from npubench.cases.keys import KEYS, Key, as_text
 from npubench.cases.spelling import Numbers, Text, Value, fold, suggestion
 from npubench.errors import InputError
 
-MAX_MATRIX_BYTES = 8 * 2**20
+MAX_FILE_BYTES = 8 * 2**20
 NO_MATRIX = "none"  # the name under which the overrides alone describe a workload
 
 MatrixSource = str | PathLike[str] | Mapping[str, object]
@@ -78,6 +78,12 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, list[str]]:
     return overrides
 
 
+def require_small(path: Path) -> None:
+    """Bounds a matrix, or an MLIR file that it names, before it is read."""
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB for a file")
+
+
 def _built_in_matrices() -> dict[str, Path]:
     paths = (Path(str(entry)) for entry in files("npubench.matrix_configs").iterdir())
     return {path.stem: path for path in sorted(paths) if path.suffix == ".toml"}
@@ -90,16 +96,13 @@ def _document(source: MatrixSource) -> tuple[Mapping[str, object], Path]:
     if source == NO_MATRIX:
         return {}, Path.cwd()
     path, built_in = Path(source), _built_in_matrices()
+    if not path.is_file():
+        path = built_in.get(str(source), path)
+    if not path.exists():
+        raise InputError(f"no such file. Built-in matrices: {', '.join(built_in)}")
+    require_small(path)
     try:
-        if str(source) in built_in and not path.is_file():
-            path = built_in[str(source)]
-        with path.open("rb") as file:
-            content = file.read(MAX_MATRIX_BYTES + 1)
-        if len(content) > MAX_MATRIX_BYTES:
-            raise InputError(f"it is over the limit of {MAX_MATRIX_BYTES >> 20} MiB for a matrix")
-        return tomllib.loads(content.decode("utf-8-sig")), path.absolute().parent
-    except FileNotFoundError:
-        raise InputError(f"no such file. Built-in matrices: {', '.join(built_in)}") from None
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")), path.absolute().parent
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
     except UnicodeDecodeError as error:

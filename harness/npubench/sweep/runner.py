@@ -19,8 +19,11 @@ from npubench.toolchains.interface import Artifact, Toolchain
 from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import Workload
 
-# A batch ends with the workload that takes it past one of these, so results keep arriving.
+# A batch ends before the next workload once it has this many cases, so that rows keep arriving.
 _BATCH_CASES = 256
+# It ends within a workload only at this many, since the references must then be computed again.
+_MOST_CASES = 4096
+# The same two bounds in bytes: on the tensors and binaries together, and on the binaries alone.
 _BATCH_BYTES = 2**30
 # Threads are held back where together they would need more than this.
 _WORKING_BYTES = 4 * 2**30
@@ -37,23 +40,25 @@ class _Batch:
     variants: dict[Workload, dict[str, list[Variant]]] = field(default_factory=dict)
     artifacts: dict[Workload, list[Artifact]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
-    nbytes: int = 0
+    workload_bytes: int = 0
+    binary_bytes: int = 0
 
     def add(self, variant: Variant, build: Built) -> None:
         workload, artifact = build.case.workload, build.artifact
         if workload not in self.variants:
             self.variants[workload] = {}
-            self.nbytes += _footprint(workload)
+            self.workload_bytes += _footprint(workload)
         twins = self.variants[workload].setdefault(artifact.binary_hash, [])
         if not twins:
             self.artifacts[workload].append(artifact)
         twins.append(variant)
         self.size += 1
-        self.nbytes += len(artifact.xclbin) + len(artifact.insts)
+        self.binary_bytes += len(artifact.xclbin) + len(artifact.insts)
 
-    @property
-    def is_full(self) -> bool:
-        return self.size >= _BATCH_CASES or self.nbytes >= _BATCH_BYTES
+    def has_room_for(self, workload: Workload) -> bool:
+        if workload in self.variants:
+            return self.size < _MOST_CASES and self.binary_bytes < _BATCH_BYTES
+        return self.size < _BATCH_CASES and self.workload_bytes + self.binary_bytes < _BATCH_BYTES
 
 
 def _footprint(workload: Workload) -> int:
@@ -75,16 +80,16 @@ class Runner:
         batch = _Batch()
         with threadpool_limits(1, "blas"):
             for group in groups:
-                first = group.cases[0]
-                if batch.is_full and first.workload not in batch.variants:
-                    yield from self._execute(batch)
-                    batch = _Batch()
-                self.announce(f"compiling {first.title}")
                 for variant in build_group(group, self.toolchain):
-                    if isinstance(variant.build, Built):
-                        batch.add(variant, variant.build)
-                    else:
-                        yield variant, variant.build.outcome
+                    build = variant.build
+                    self.announce(f"compiling {build.case.title}")
+                    if not isinstance(build, Built):
+                        yield variant, build.outcome
+                        continue
+                    if not batch.has_room_for(build.case.workload):
+                        yield from self._execute(batch)
+                        batch = _Batch()
+                    batch.add(variant, build)
             if batch.size:
                 yield from self._execute(batch)
 
