@@ -1,5 +1,7 @@
 """The matrix keys that steer the compiler. Each is declared here and nowhere else."""
 
+# ruff: noqa: RUF009  (`_key` makes a dataclass field, not a shared default)
+
 from dataclasses import dataclass, field
 from typing import Any, Literal
 

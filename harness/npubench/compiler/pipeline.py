@@ -1,0 +1,137 @@
+"""The compiler from end to end: plan, tile, run the passes, place, and emit."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from npubench.compiler.configuration import configure
+from npubench.compiler.control import control_stream
+from npubench.compiler.errors import IllegalError
+from npubench.compiler.matmul_plan import MatmulPlan, matmul_plans
+from npubench.compiler.matmul_tiling import tile_matmul
+from npubench.compiler.memory import allocate
+from npubench.compiler.options import Options, Side
+from npubench.compiler.pack_pieces import PackPlan, pack_plans
+from npubench.compiler.pack_tiling import tile_pack
+from npubench.compiler.passes.canonicalize import canonicalize
+from npubench.compiler.passes.chain_bds import chain_bds
+from npubench.compiler.passes.circular import hoist_circular
+from npubench.compiler.passes.fold_waits import fold_waits
+from npubench.compiler.passes.l2_layout import lay_out_l2
+from npubench.compiler.passes.stride_transfer import transfer_strides
+from npubench.compiler.passes.subsumption import subsume
+from npubench.compiler.passes.transposition import transpose
+from npubench.compiler.program import Program
+from npubench.compiler.schedule import schedule
+from npubench.compiler.verify import verify
+from npubench.npu import cdo, pdi, xclbin
+from npubench.npu.core import CoreProgram
+from npubench.npu.device import DEVICES
+from npubench.npu.partition import Partition
+from npubench.workloads.operations import Matmul, Operation, Shape
+from npubench.workloads.storage import Storage
+
+_COUNTED = ("stride_transfer", "subsumption", "fold_waits", "chain_bds")
+
+
+@dataclass(frozen=True)
+class Design:
+    xclbin: bytes
+    insts: bytes
+    options: Options  # with every default resolved
+    buffers: tuple[Storage, ...]  # the inputs, then the output
+    padded_shape: Shape
+    block: tuple[int, int, int] | None
+    rewrites: Mapping[str, int]
+    runnable: bool  # on an NPU, which needs the cores' programs
+    stages: tuple[tuple[str, Program], ...]  # the program after each pass
+
+
+def compile_design(
+    operation: Operation, options: Options, program: CoreProgram | None = None
+) -> Design:
+    """Raises `IllegalError` if the device cannot express what the options ask for."""
+    designs, refusals = [], []
+    for variant in _variants(options):
+        try:
+            designs.append(_first_that_fits(operation, variant, program))
+        except IllegalError as refusal:
+            refusals.append(refusal)
+    if not designs:
+        raise refusals[0]
+    best = min(designs, key=lambda design: len(design.insts))
+    return replace(best, options=_with_sides(best.options, options, "auto"))
+
+
+def passes(options: Options) -> Iterator[tuple[str, Callable[[Program], Program]]]:
+    """The passes that these options switch on, in order."""
+    sides = options.pack_transpose, options.unpack_transpose
+    yield "transposition", lambda program: transpose(program, *sides)
+    yield "hoist_circular", hoist_circular
+    yield "canonicalize", canonicalize
+    if options.l2_layout != "linear":
+        yield "l2_layout", partial(lay_out_l2, layout=options.l2_layout)
+    if options.stride_transfer:
+        yield "stride_transfer", transfer_strides
+    if options.subsumption:
+        yield "subsumption", subsume
+
+
+def _variants(options: Options) -> list[Options]:
+    """`auto` chooses for each transfer, and yields to a fixed side that needs less control code."""
+    sides: tuple[Side, ...] = ("auto", "target", "source")
+    return list(dict.fromkeys(_with_sides(options, options, side) for side in sides))
+
+
+def _with_sides(options: Options, asked: Options, side: Side) -> Options:
+    """Sets `side` for the transposition keys that were asked for as `auto`."""
+    pack, unpack = asked.pack_transpose, asked.unpack_transpose
+    return replace(
+        options,
+        pack_transpose=side if pack == "auto" else pack,
+        unpack_transpose=side if unpack == "auto" else unpack,
+    )
+
+
+def _first_that_fits(operation: Operation, options: Options, code: CoreProgram | None) -> Design:
+    plans: list[MatmulPlan | PackPlan] = (
+        [*matmul_plans(operation, options)]
+        if isinstance(operation, Matmul)
+        else [*pack_plans(operation, options)]
+    )
+    for plan in plans[:-1]:
+        try:
+            return _compile(plan, code)
+        except IllegalError:
+            continue
+    return _compile(plans[-1], code)  # the most frugal, so its refusal names a true limit
+
+
+def _compile(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> Design:
+    options = plan.options
+    device = DEVICES[options.device]
+    program = tile_matmul(plan) if isinstance(plan, MatmulPlan) else tile_pack(plan)
+    allocate(program)  # refuses a plan that is too large before the passes are paid for
+    stages = [("tiling", program)]
+    for name, run_pass in passes(options):
+        program = run_pass(program)
+        verify(program, after=name)
+        stages.append((name, program))
+    configuration = configure(program, device, code)
+    tasks = schedule(program)
+    if options.chain_bds:
+        tasks = chain_bds(tasks)
+    if options.fold_waits:
+        tasks = fold_waits(tasks)
+    image = pdi.wrap(cdo.encode(configuration))
+    return Design(
+        xclbin=xclbin.encode(Partition(image, device.columns, (device.first_column,))),
+        insts=control_stream(tasks, device),
+        options=options,
+        buffers=plan.storage,
+        padded_shape=plan.padded_shape,
+        block=plan.block,
+        rewrites={name: tasks.rewrites.get(name, 0) for name in _COUNTED},
+        runnable=program.compute is None or code is not None,
+        stages=tuple(stages),
+    )

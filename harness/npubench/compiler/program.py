@@ -1,0 +1,151 @@
+"""The DMA program: buffers, the connections between them, and a loop nest of transfers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from npubench.compiler.pattern import Pattern
+from npubench.npu.device import Kind, Tile
+from npubench.npu.parameters import CoreParameters
+
+Role = Literal["source", "target"]
+ROLES: tuple[Role, Role] = ("source", "target")
+
+
+class Buffer(NamedTuple):
+    """A kernel argument (kind SHIM), or `depth` on-chip buffers that are filled in turn."""
+
+    kind: Kind
+    elements: int  # of one fill
+    element_bytes: int
+    argument: int = 0
+    fills: int = 1  # in one launch
+    depth: int = 1
+    parts: int = 1  # equal slices, each with a writer and locks of its own
+    row: int = 1  # elements in a row of the tiles that it holds
+    row_padding: int = 0
+
+    @property
+    def footprint(self) -> int:
+        """The elements that one fill spans."""
+        return self.elements // self.row * (self.row + self.row_padding)
+
+
+class End(NamedTuple):
+    """One end of a connection. A broadcast has the same buffer in several tiles."""
+
+    buffer: str
+    tiles: tuple[Tile, ...]
+    channel: int | None = None  # None leaves the choice to placement
+    part: int | None = None  # None is every part, in order
+    lap: tuple[Pattern, ...] = ()  # a circular end does this to each buffer in turn, for ever
+
+
+class Connection(NamedTuple):
+    """A stream: the n-th element read at the source is the n-th written at the target."""
+
+    op: Literal["pack", "unpack", "copy"]
+    source: End
+    target: End
+
+    def end(self, role: Role) -> End:
+        return self.source if role == "source" else self.target
+
+    def with_lap(self, role: Role, lap: tuple[Pattern, ...]) -> "Connection":
+        end = self.end(role)._replace(lap=lap)
+        return self._replace(source=end) if role == "source" else self._replace(target=end)
+
+
+class Transfer(NamedTuple):
+    """What one end of a connection does, in elements."""
+
+    connection: str
+    role: Role
+    pattern: Pattern
+    steps: tuple[tuple[str, int], ...] = ()  # each adds loop variable * stride to the base
+    circular: bool = False  # an on-chip end, set up once and paced by locks
+
+    def step(self, variable: str) -> int:
+        return sum(stride for name, stride in self.steps if name == variable)
+
+
+class Loop(NamedTuple):
+    variable: str
+    values: range
+    body: tuple["Node", ...]
+
+
+Node = Transfer | Loop
+
+
+class Compute(NamedTuple):
+    """What every core runs. Placement fills in the buffers and locks of the parameters."""
+
+    tiles: tuple[Tile, ...]
+    parameters: CoreParameters
+    buffers: tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Only the order of transfers on one connection matters; scheduling interleaves them."""
+
+    buffers: Mapping[str, Buffer]
+    connections: Mapping[str, Connection]
+    body: tuple[Node, ...]
+    compute: Compute | None = None
+    rewrites: Mapping[str, int] = field(default_factory=dict)
+
+    def buffer(self, connection: str, role: Role) -> Buffer:
+        return self.buffers[self.connections[connection].end(role).buffer]
+
+    def counting(self, strategy: str, rewrites: int) -> "Program":
+        return replace(self, rewrites={**self.rewrites, strategy: rewrites})
+
+    def __str__(self) -> str:
+        laps = (
+            f"{name} {role} ring {' then '.join(map(str, connection.end(role).lap))}"
+            for name, connection in self.connections.items()
+            for role in ROLES
+            if connection.end(role).lap
+        )
+        return "\n".join((*laps, *_lines(self.body, "")))
+
+
+def nest(loops: Iterable[tuple[str, range]], body: Iterable[Node]) -> tuple[Node, ...]:
+    """The body inside these loops, the first outermost."""
+    nodes = tuple(body)
+    for variable, values in reversed(list(loops)):
+        nodes = (Loop(variable, values, nodes),)
+    return nodes
+
+
+def walk(
+    nodes: Iterable[Node], loops: tuple[Loop, ...] = ()
+) -> Iterator[tuple[Transfer, tuple[Loop, ...]]]:
+    """Each transfer, with the loops around it."""
+    for node in nodes:
+        if isinstance(node, Loop):
+            yield from walk(node.body, (*loops, node))
+        else:
+            yield node, loops
+
+
+def map_patterns(nodes: Iterable[Node], rewrite: Callable[[Transfer], Pattern]) -> tuple[Node, ...]:
+    return tuple(
+        node._replace(body=map_patterns(node.body, rewrite))
+        if isinstance(node, Loop)
+        else node._replace(pattern=rewrite(node))
+        for node in nodes
+    )
+
+
+def _lines(nodes: Iterable[Node], indent: str) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, Loop):
+            values = node.values
+            yield f"{indent}for {node.variable} in {values.start}..{values.stop} by {values.step}:"
+            yield from _lines(node.body, indent + "  ")
+        else:
+            steps = "".join(f" + {stride}*{variable}" for variable, stride in node.steps)
+            yield f"{indent}{node.connection} {node.role} {node.pattern}{steps}"
