@@ -1,0 +1,140 @@
+"""Checks a BD as a channel would run it, and restates it for the engine."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from npubench.npu import bd
+from npubench.npu.bd import Bd
+from npubench.npu.channels import Channel
+from npubench.npu.device import RESOURCES, WORD, Device, Kind, Tile
+from npubench.npu.errors import FieldError
+from npubench.simulator.engine.state import NONE, channel_id, lock_id, memory_start
+from npubench.simulator.errors import SimulationError, UnmodelledError
+
+_NEVER = 1 << 40  # a wrap that no length reaches
+
+
+class Descriptor(NamedTuple):
+    """The leading fields of the engine's record."""
+
+    channel: int
+    bd: int
+    in_host: bool
+    address: int
+    length: int
+    wrap0: int
+    wrap1: int
+    wrap2: int
+    step0: int
+    step1: int
+    step2: int
+    step3: int
+    iteration_step: int
+    iteration_wrap: int
+    iteration: int
+    following: int
+    acquire: int
+    acquire_value: int
+    release: int
+    release_value: int
+    run: int
+    pitch: int
+
+
+@lru_cache(maxsize=4096)
+def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descriptor:
+    """Its address is still the BD's own, and it is chained to nothing yet."""
+    where = f"{channel}, BD {bd_id}"
+    if not fields.valid:
+        raise SimulationError(f"{where}: the BD is not valid")
+    try:
+        bd.check_burst(device, fields)
+    except FieldError as error:
+        raise SimulationError(f"{where}: {error}") from None
+    if fields.iteration_current >= fields.iteration_wrap:
+        raise SimulationError(f"{where}: the current iteration is beyond the iteration count")
+    for feature, used in (
+        ("a packet header", fields.packet_enable),
+        ("compression", fields.compression),
+        ("zero padding", any(map(any, fields.padding))),
+        ("a length of 0", fields.length == 0),
+    ):
+        if used:
+            raise UnmodelledError(f"{where}: {feature} is not modelled")
+    wraps = tuple(wrap or _NEVER for wrap in fields.wraps)
+    acquire = _lock(device, channel, fields.acquire_id, where) if fields.acquire_enable else NONE
+    release = _lock(device, channel, fields.release_id, where) if fields.release_value else NONE
+    run, pitch = _run_and_pitch(fields)
+    return Descriptor(
+        channel_id(channel),
+        bd_id,
+        channel.tile.kind is Kind.SHIM,
+        fields.address,
+        fields.length,
+        *(wraps[0], wraps[1], wraps[2]),
+        *fields.steps,
+        fields.iteration_step,
+        fields.iteration_wrap,
+        fields.iteration_current,
+        NONE,
+        acquire,
+        fields.acquire_value,
+        release,
+        fields.release_value,
+        run,
+        pitch,
+    )
+
+
+@lru_cache(maxsize=4096)
+def reach(fields: Bd, executions: int) -> int:
+    """How many words from its address the BD spans in so many executions."""
+    wraps, steps = [wrap or _NEVER for wrap in (*fields.wraps, 0)], fields.steps
+    position, last = fields.length - 1, []
+    for wrap in wraps:
+        position, index = divmod(position, wrap)
+        last.append(index)
+    # The highest word is the last one, or ends the last whole row, plane or block before it.
+    highest = sum(index * step for index, step in zip(last, steps, strict=True))
+    for d in (d for d in range(1, len(wraps)) if last[d]):
+        indices = [wrap - 1 for wrap in wraps[:d]] + [last[d] - 1] + last[d + 1 :]
+        highest = max(highest, sum(i * step for i, step in zip(indices, steps, strict=True)))
+    iterations = min(fields.iteration_current + executions, fields.iteration_wrap)
+    return highest + 1 + (iterations - 1) * fields.iteration_step
+
+
+def on_chip_address(device: Device, channel: Channel, bd_id: int, fields: Bd, words: int) -> int:
+    """Where in the engine's memory a BD that spans so many words starts."""
+    where = f"{channel}, BD {bd_id}"
+    size = RESOURCES[channel.tile.kind].memory_bytes // WORD
+    window, offset = divmod(fields.address, size)
+    tile = _through_window(device, channel, window, f"{where}: address {fields.address * WORD:#x}")
+    last = (fields.address + words) * WORD - 1
+    _through_window(device, channel, last // WORD // size, f"{where}: address {last:#x}")
+    return memory_start(tile) + offset
+
+
+def _lock(device: Device, channel: Channel, lock: int, where: str) -> int:
+    window, number = divmod(lock, RESOURCES[channel.tile.kind].locks)
+    return lock_id(_through_window(device, channel, window, f"{where}: lock {lock}"), number)
+
+
+def _through_window(device: Device, channel: Channel, window: int, what: str) -> Tile:
+    tile = channel.tile
+    shift = window - bd.OWN_WINDOW[tile.kind]
+    sees_neighbours = tile.kind is Kind.MEM and channel.number < bd.NEIGHBOUR_CHANNELS
+    if abs(shift) > sees_neighbours or not 0 <= tile.col + shift < device.columns:
+        raise SimulationError(f"{what} is out of range")
+    return Tile(tile.col + shift, tile.row)
+
+
+def _run_and_pitch(fields: Bd) -> tuple[int, int]:
+    """The words that it visits side by side, and the step that ends such a run."""
+    run = 1
+    for wrap, step in zip((*fields.wraps, 0), fields.steps, strict=True):
+        if wrap != 1 and step != run:
+            return run, step
+        run *= wrap or _NEVER
+        if run >= fields.length:
+            break
+    return fields.length, 0

@@ -1,0 +1,147 @@
+"""Says why a run stopped, or what it left undone, by tile, channel and BD."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from npubench.npu.channels import Direction
+from npubench.npu.device import L1_BYTES, L2_BYTES, WORD
+from npubench.simulator.array import SHIM_CHANNELS, Array
+from npubench.simulator.engine.state import (
+    CONTROL,
+    FIRST_CORE,
+    L1_START,
+    LOCK_MAX,
+    MAX_TASKS,
+    NONE,
+    Phase,
+    Stop,
+    Work,
+    channel_id,
+    channel_of,
+    core_index,
+    core_tile,
+    lock_of,
+)
+from npubench.simulator.errors import DeadlockError, SimulationError
+
+_LONGEST_CHAIN = 16  # links shown of a deadlock
+
+
+class Diagnosis:
+    def __init__(self, array: Array, work: Work):
+        self.array, self.state, self.work = array, array.state, work
+        self.channels = array.state["channels"]
+
+    def fault(self, stop: Stop) -> SimulationError:
+        culprit, evidence = int(self.state["culprit"]), int(self.state["evidence"])
+        step = self.work.steps[self.state["step"]]
+        operation = f"operation {step['operation'] - 1}" if step["operation"] else "the CDO"
+        if stop is Stop.QUEUE_FULL:
+            return SimulationError(
+                f"{channel_of(culprit)}, BD {self.work.descriptors['bd'][evidence]}: {operation} "
+                f"may push to a full queue, since no wait proves any of its last {MAX_TASKS} "
+                f"tasks finished"
+            )
+        if stop is Stop.BD_IN_USE:
+            return SimulationError(
+                f"{channel_of(culprit)}, BD {step['runs']}: {operation} rewrites the BD while it "
+                f"may be in use, since no wait proves that channel's task {evidence} finished"
+            )
+        who = self._name(culprit)
+        if stop is Stop.LOCK_OUT_OF_RANGE:
+            value, limit = (self.state["locks"][name][evidence] for name in ("value", "limit"))
+            guard = "" if limit == LOCK_MAX else ", the number of buffers that it guards"
+            return SimulationError(
+                f"{who}: takes {_lock(evidence)} to {value}, outside 0 to {limit}{guard}"
+            )
+        if stop is Stop.UNWRITTEN:
+            offset = evidence * WORD % (L2_BYTES if evidence < L1_START else L1_BYTES)
+            return SimulationError(f"{who}: reads memory at {offset:#x} that was never written")
+        if stop is Stop.TOKENS_PILE_UP:
+            return SimulationError(f"{who}: more than {evidence} of its tokens are unclaimed")
+        return DeadlockError(f"{who}: data circles on chip without end, and none reaches DRAM")
+
+    def deadlock(self) -> DeadlockError:
+        """Follows who waits for whom, from the control code to a cycle or a dead end."""
+        agent = int(self.state["control_waits"])
+        operation = self.work.steps["operation"][self.state["step"]] - 1
+        links = [f"operation {operation} waits for a token from {channel_of(agent)}"]
+        seen = set()
+        while agent != NONE and agent not in seen:
+            seen.add(agent)
+            reason, blocker = self._blocker(agent)
+            links.append(f"{self._name(agent)} {reason}")
+            agent = blocker
+        if len(links) > _LONGEST_CHAIN:
+            links[_LONGEST_CHAIN // 2 : -_LONGEST_CHAIN // 2] = ["..."]
+        causes = [*self.array.route_faults.values()][:2]
+        return DeadlockError("deadlock: " + "; ".join(dict.fromkeys([*links, *causes])))
+
+    def check_completion(self) -> None:
+        """The host reads its buffers as soon as the control code ends."""
+        for channel in (c for c in SHIM_CHANNELS if c.direction is Direction.S2MM):
+            record = self.channels[channel_id(channel)]
+            if record["proven"] < record["pushed"]:
+                task = record["tasks"][(record["pushed"] - 1) % MAX_TASKS]
+                raise SimulationError(
+                    f"{channel}, BD {self.work.descriptors['bd'][task['first']]}: the launch may "
+                    f"end before this output is written, since no wait proves it finished"
+                )
+
+    def unfinished(self) -> list[str]:
+        """The channels with tasks that a second launch could not safely follow."""
+        through_outputs = self.state["agents"]["clock"]["finished"][CONTROL]
+        static = self.array.loaded.configuration.steps["target"]
+        found = []
+        for channel, pushes in self.array.loaded.pushes.items():
+            record = self.channels[channel_id(channel)]
+            proven = record["proven"]
+            if record["shim_input"] != NONE:
+                proven = max(proven, through_outputs[record["shim_input"]])
+            if pushes > max(proven, np.count_nonzero(static == channel_id(channel))):
+                found.append(str(channel))
+        return found
+
+    def unclaimed_tokens(self) -> list[str]:
+        tokens = self.state["tokens"]
+        return [str(SHIM_CHANNELS[i]) for i in np.flatnonzero(tokens["issued"] > tokens["claimed"])]
+
+    def _name(self, agent: int) -> str:
+        if agent == CONTROL:
+            return "the control code"
+        if agent >= FIRST_CORE:
+            return f"the core of {core_tile(agent)}"
+        record = self.channels[agent]
+        if record["phase"] == Phase.IDLE:
+            return str(channel_of(agent))
+        return f"{channel_of(agent)}, BD {self.work.descriptors['bd'][record['descriptor']]}"
+
+    def _blocker(self, agent: int) -> tuple[str, int]:
+        if agent >= FIRST_CORE or self.channels["phase"][agent] == Phase.LOCKING:
+            lock = int(self.state["agents"]["lock"][agent])
+            releaser = next(self._releasers(lock), NONE)
+            nobody = ", which nothing releases" if releaser == NONE else ""
+            value = self.state["locks"]["value"][lock]
+            return f"waits for {_lock(lock)} (now {value}){nobody}", releaser
+        record = self.channels[agent]
+        if record["phase"] == Phase.IDLE:
+            return "has no task left", NONE
+        source = int(record["source"])
+        if source == NONE:
+            return "has no route", NONE
+        sinks = self.channels["sinks"][source, : self.channels["sink_count"][source]]
+        other = next(int(a) for a in (source, *sinks) if self.channels["phase"][a] != Phase.READY)
+        return f"waits on its stream for {channel_of(other)}", other
+
+    def _releasers(self, lock: int) -> Iterator[int]:
+        descriptors = self.work.descriptors
+        yield from map(int, descriptors["channel"][descriptors["release"] == lock])
+        for tile in self.array.cores:
+            if lock in self.state["cores"]["operands"]["release"][core_index(tile)]:
+                yield FIRST_CORE + core_index(tile)
+
+
+def _lock(lock: int) -> str:
+    tile, number = lock_of(lock)
+    return f"lock {number} of {tile}"

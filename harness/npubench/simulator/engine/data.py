@@ -1,0 +1,76 @@
+"""Moves the words of a stream, following each end's descriptor."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.simulator.engine.events import halt
+from npubench.simulator.engine.jit import Record, compiled
+from npubench.simulator.engine.state import CHUNK_WORDS, Stop, Work
+
+
+@compiled
+def word_at(descriptor: Record, position: int) -> int:
+    """The offset of the word that a descriptor visits at this position."""
+    row, index0 = divmod(position, descriptor.wrap0)
+    plane, index1 = divmod(row, descriptor.wrap1)
+    index3, index2 = divmod(plane, descriptor.wrap2)
+    inner = index0 * descriptor.step0 + index1 * descriptor.step1
+    return int(inner + index2 * descriptor.step2 + index3 * descriptor.step3)
+
+
+@compiled
+def copy_words(target: NDArray[Any], to: int, source: NDArray[Any], start: int, count: int) -> None:
+    # Unsigned indices spare numba its test for negative ones, so the loop vectorises.
+    for index in range(count):
+        target[np.uint64(to + index)] = source[np.uint64(start + index)]
+
+
+@compiled
+def _walk(state: Record, work: Work, agent: int, position: int, count: int, reading: bool) -> None:
+    """Reads words into the chunk, or writes them from it."""
+    channel = state.channels[agent]
+    descriptor = work.descriptors[channel.descriptor]
+    memory = work.host if descriptor.in_host else state.memory[:]
+    chunk = state.chunk[:]
+    tracks = not (descriptor.in_host or descriptor.tracked)
+    wrap0, step0 = descriptor.wrap0, descriptor.step0
+    done = 0
+    while done < count:
+        row, index0 = divmod(position + done, wrap0)
+        row_start = channel.address + word_at(descriptor, row * wrap0)
+        for _ in range(descriptor.wrap1 - row % descriptor.wrap1):
+            words = min(wrap0 - index0, count - done)
+            start = row_start + index0 * step0
+            if step0 == 1 and reading:
+                copy_words(chunk, done, memory, start, words)
+            elif step0 == 1:
+                copy_words(memory, start, chunk, done, words)
+            elif reading:
+                for index in range(words):
+                    chunk[done + index] = memory[start + index * step0]
+            else:
+                for index in range(words):
+                    memory[start + index * step0] = chunk[done + index]
+            if tracks:
+                for word in range(start, start + words * step0, step0):
+                    if not reading:
+                        state.written[word] = 1
+                    elif not state.written[word]:
+                        halt(state, Stop.UNWRITTEN.value, agent, word)
+            done += words
+            if done == count:
+                break
+            row_start += descriptor.step1
+            index0 = 0
+
+
+@compiled
+def move_segment(state: Record, work: Work, source_id: int) -> None:
+    source = state.channels[source_id]
+    for start in range(0, source.segment, CHUNK_WORDS):
+        count = min(CHUNK_WORDS, source.segment - start)
+        for end in range(-1, source.sink_count):
+            agent = source_id if end < 0 else source.sinks[end]
+            _walk(state, work, agent, state.channels[agent].moved + start, count, end < 0)

@@ -1,0 +1,201 @@
+"""The records on which the engine works.
+
+Channels, cores and the control code are *agents*. Each carries a *clock*: how many tasks of each
+shim input channel must have finished for it to be where it is, however fast anything ran. Clocks
+travel with data, locks and tokens, so the control code knows just what its waits have proven.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.npu.channels import QUEUE_DEPTH, Channel, Direction
+from npubench.npu.device import (
+    CORE_ROWS,
+    DEVICES,
+    FIRST_CORE_ROW,
+    L1_BYTES,
+    L2_BYTES,
+    RESOURCES,
+    ROWS,
+    WORD,
+    Kind,
+    Tile,
+)
+from npubench.npu.locks import VALUE
+from npubench.npu.parameters import MAX_DEPTH
+
+COLUMNS = max(device.columns for device in DEVICES.values())
+CHANNELS_EACH_WAY = RESOURCES[Kind.MEM].channels
+CHANNELS_PER_TILE = 2 * CHANNELS_EACH_WAY
+LOCKS_PER_TILE = RESOURCES[Kind.MEM].locks
+SHIM_INPUTS = COLUMNS * RESOURCES[Kind.SHIM].channels
+
+FIRST_CORE = COLUMNS * ROWS * CHANNELS_PER_TILE  # agents below this are channels
+CONTROL = FIRST_CORE + COLUMNS * CORE_ROWS
+AGENTS = CONTROL + 1
+NONE = -1
+
+LOCK_MAX = VALUE.maximum
+MAX_TASKS = QUEUE_DEPTH + 1  # one running, and the rest waiting
+MAX_TOKENS = 64  # unclaimed on one channel
+MAX_SINKS = COLUMNS * ROWS
+MAX_FLOWS = 2 * SHIM_INPUTS
+CHUNK_WORDS = 2048  # a stream moves this many at a time, which stays in the host's cache
+L1_START = COLUMNS * L2_BYTES // WORD  # on-chip memory is one array: every L2, then every L1
+MEMORY_WORDS = L1_START + COLUMNS * CORE_ROWS * L1_BYTES // WORD
+OUTPUT = 2  # a core's operands are two inputs and this
+
+
+def channel_id(channel: Channel) -> int:
+    (col, row), direction, number = channel
+    return (col * ROWS + row) * CHANNELS_PER_TILE + direction * CHANNELS_EACH_WAY + number
+
+
+def channel_of(agent: int) -> Channel:
+    tile, index = divmod(int(agent), CHANNELS_PER_TILE)
+    direction, number = divmod(index, CHANNELS_EACH_WAY)
+    return Channel(Tile(*divmod(tile, ROWS)), Direction(direction), number)
+
+
+def core_index(tile: Tile) -> int:
+    return tile.col * CORE_ROWS + tile.row - FIRST_CORE_ROW
+
+
+def core_tile(agent: int) -> Tile:
+    col, row = divmod(int(agent) - FIRST_CORE, CORE_ROWS)
+    return Tile(col, FIRST_CORE_ROW + row)
+
+
+def lock_id(tile: Tile, lock: int) -> int:
+    return (tile.col * ROWS + tile.row) * LOCKS_PER_TILE + lock
+
+
+def lock_of(index: int) -> tuple[Tile, int]:
+    tile, lock = divmod(int(index), LOCKS_PER_TILE)
+    return Tile(*divmod(tile, ROWS)), lock
+
+
+def memory_start(tile: Tile) -> int:
+    if tile.kind is Kind.MEM:
+        return tile.col * L2_BYTES // WORD
+    return L1_START + core_index(tile) * L1_BYTES // WORD
+
+
+class Phase(IntEnum):
+    IDLE = 0
+    LOCKING = 1  # waits for a lock
+    READY = 2  # a channel that waits for the rest of its circuit
+    STARTING = 3  # the source of a circuit whose DRAM access is about to begin
+    BUSY = 4
+
+
+class Step(IntEnum):
+    """What the control code does, and the meaning of a step's `target` and `value`."""
+
+    PUSH = 0  # channel, first descriptor
+    WAIT = 1  # channel
+    REWRITE = 2  # channel, how many of its tasks must be proven finished
+    SET_LOCK = 3  # lock, value
+    STORE = 4  # word of on-chip memory, value
+    END = 5
+
+
+class Stop(IntEnum):
+    """Why the engine returned. `culprit` and `evidence` say more."""
+
+    RUNNING = 0
+    QUIET = 1  # nothing is left to happen
+    ARITHMETIC = 2  # a core has gathered operands to be multiplied
+    TIMELINE_FULL = 3
+    QUEUE_FULL = 4
+    BD_IN_USE = 5
+    LOCK_OUT_OF_RANGE = 6  # evidence: the lock
+    UNWRITTEN = 7  # evidence: the word
+    TOKENS_PILE_UP = 8
+    SPINNING = 9
+
+
+def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    return np.dtype(list(fields), align=True)
+
+
+def _ints(names: str) -> list[tuple[str, type]]:
+    return [(name, np.int64) for name in names.split()]
+
+
+def _floats(names: str) -> list[tuple[str, type]]:
+    return [(name, np.float64) for name in names.split()]
+
+
+_CLOCK = _record(("finished", np.int32, (SHIM_INPUTS,)))
+
+# One BD of one task. Addresses are in words, into host or on-chip memory. Times are in ns.
+DESCRIPTOR = _record(
+    *_ints("channel bd in_host address length wrap0 wrap1 wrap2 step0 step1 step2 step3"),
+    *_ints("iteration_step iteration_wrap iteration following"),
+    *_ints("acquire acquire_value release release_value"),
+    *_ints("run pitch"),  # contiguous words, and the distance from one run to the next
+    *_ints("tracked"),  # a whole execution has checked, or marked, its words as written
+    *_floats("setup_ns word_ns dram_ns"),
+)
+STEP = _record(*_ints("kind target value runs token operation"), *_floats("delay_ns"))
+SPAN = _record(*_ints("agent descriptor words"), *_floats("start end"))
+
+_TASK = _record(*_ints("first runs token"))
+_CHANNEL = _record(
+    *_ints("phase descriptor address moved runs_left pushed finished proven"),
+    *_ints("source sink_count segment"),  # its circuit; the words now on their way
+    *_ints("shim_input shim_slot"),  # its place in a clock, and among the token queues
+    *_floats("ready_at started_at duration due read_load write_load task_ns"),
+    ("tasks", _TASK, (MAX_TASKS,)),
+    ("sinks", np.int32, (MAX_SINKS,)),
+)
+_TOKENS = _record(
+    *_ints("issued claimed"),
+    ("proves", np.int64, (MAX_TOKENS,)),
+    ("clocks", _CLOCK, (MAX_TOKENS,)),
+)
+_LOCK = _record(*_ints("value limit taken waiter"), ("clocks", _CLOCK, (LOCK_MAX + 1,)))
+_OPERAND = _record(
+    *_ints("acquire release words depth turn log checked"), ("addresses", np.int64, (MAX_DEPTH,))
+)
+_CORE = _record(
+    *_ints("phase held trip trips logged batch"),  # held: operands whose lock it has
+    *_floats("trip_ns output_ns stall_ns started_at due access_rate"),
+    ("operands", _OPERAND, (OUTPUT + 1,)),
+)
+_AGENT = _record(*_ints("lock next_waiter"), *_floats("busy_ns"), ("clock", _CLOCK))
+_EVENT = _record(*_floats("time"), *_ints("serial agent"))
+_DRAM = _record(
+    *_floats("progress updated_at slowdown next_end duplex busy_ns"),
+    *_ints("count next_flow"),
+    ("flows", np.int64, (MAX_FLOWS,)),
+)
+STATE = _record(
+    *_ints("stop culprit evidence moves_data serial event_count step step_paid control_waits"),
+    *_ints("span_count idle_work random"),
+    *_floats("now ended_at paying_since cycle_ns jitter bank_conflicts"),
+    ("dram", _DRAM),
+    ("events", _EVENT, (AGENTS,)),
+    ("agents", _AGENT, (AGENTS,)),
+    ("channels", _CHANNEL, (FIRST_CORE,)),
+    ("cores", _CORE, (COLUMNS * CORE_ROWS,)),
+    ("tokens", _TOKENS, (MAX_FLOWS,)),
+    ("locks", _LOCK, (COLUMNS * ROWS * LOCKS_PER_TILE,)),
+    ("chunk", np.uint32, (CHUNK_WORDS,)),
+    ("memory", np.uint32, (MEMORY_WORDS,)),
+    ("written", np.uint8, (MEMORY_WORDS,)),
+)
+
+
+class Work(NamedTuple):
+    """The arrays of one launch, whose sizes vary."""
+
+    steps: NDArray[np.void]
+    descriptors: NDArray[np.void]
+    host: NDArray[np.uint32]  # every kernel argument, one after another
+    log: NDArray[np.uint32]  # operands that the cores have taken, awaiting arithmetic
+    timeline: NDArray[np.void]  # empty, unless one is wanted

@@ -1,0 +1,157 @@
+"""A simulated NPU with one design loaded. It is given the binaries and the buffers, and no more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.npu import cdo, pdi, txn
+from npubench.npu import xclbin as container
+from npubench.npu.device import WORD
+from npubench.simulator import timing
+from npubench.simulator.array import Array
+from npubench.simulator.cores import find_cores
+from npubench.simulator.diagnosis import Diagnosis
+from npubench.simulator.engine.loop import run
+from npubench.simulator.engine.state import AGENTS, DESCRIPTOR, SPAN, STATE, STEP, Stop, Work
+from npubench.simulator.errors import SimulationError
+from npubench.simulator.interpreter import Interpreter, host_starts
+from npubench.simulator.profile import Profile, default_profile
+from npubench.simulator.script import Script
+
+_TIMELINE_SPANS = 64 * AGENTS  # between two hand-overs
+
+
+@dataclass(frozen=True)
+class Launch:
+    latency_us: float  # modelled
+    warnings: tuple[str, ...]
+    bytes_read: int
+    bytes_written: int
+    bank_conflicts: int
+    busy_ns: NDArray[np.float64]  # by agent
+    dram_busy_ns: float
+    timeline: NDArray[np.void]  # spans of work, if they were asked for
+
+
+class Machine:
+    """Launches follow one another as on the device: locks, rings and memory carry over.
+
+    With a `jitter` seed every duration is stretched at random, which shakes out races.
+    """
+
+    def __init__(
+        self, xclbin: bytes, insts: bytes, profile: Profile | None = None, jitter: int | None = None
+    ):
+        header, self._operations = txn.decode(insts)
+        self._device = header.device
+        partition = container.decode(xclbin)
+        if partition.columns > self._device.columns:
+            raise SimulationError(
+                f"the xclbin wants {partition.columns} columns, "
+                f"and {self._device.name} has {self._device.columns}"
+            )
+        self._columns = partition.columns
+        self._commands = cdo.decode(pdi.unwrap(partition.pdi))
+        self._jitter = jitter
+        self.profile = profile or default_profile(self._device.name)
+        self._array: Array | None = None
+        self._rings = np.zeros(0, DESCRIPTOR)
+
+    def launch(self, buffers: Sequence[NDArray[np.uint8]], timeline: bool = False) -> Launch:
+        """Moves the real data, and updates the buffers in place."""
+        sizes = [buffer.size for buffer in buffers]
+        starts = host_starts(sizes)
+        host = np.zeros(starts[-1], np.uint32)
+        views = [host[starts[i] :].view(np.uint8)[:size] for i, size in enumerate(sizes)]
+        for view, buffer in zip(views, buffers, strict=True):
+            view[:] = buffer
+        launch, script = self._run(sizes, host, timeline)
+        for argument in script.outputs:
+            buffers[argument][:] = views[argument]
+        return launch
+
+    def time(self, sizes: Sequence[int], timeline: bool = False) -> Launch:
+        """The same run and the same safety checks, with no data and no arithmetic."""
+        self._array = None
+        launch, _ = self._run(sizes, None, timeline)
+        self._array = None
+        return launch
+
+    def _run(
+        self, sizes: Sequence[int], host: NDArray[np.uint32] | None, timeline: bool
+    ) -> tuple[Launch, Script]:
+        array, self._array = self._array, None  # a fault leaves nothing loaded
+        is_first = array is None
+        array = array or self._load()
+        script = array.loaded.launch(self._operations, sizes)
+        steps, descriptors = script.steps, script.descriptors
+        steps["delay_ns"] = timing.step_delays(script, self.profile)
+        timing.price_descriptors(descriptors, self.profile)
+        if is_first:
+            steps = np.concatenate([array.loaded.configuration.steps, steps])
+        else:
+            descriptors[: len(self._rings)] = self._rings
+        array.begin_launch(moves_data=host is not None)
+        host = np.zeros(0, np.uint32) if host is None else host
+        work = Work(steps, descriptors, host, array.log, np.zeros(timeline * _TIMELINE_SPANS, SPAN))
+        spans = _run_to_the_end(array, work)
+        self._rings = descriptors[: len(array.loaded.configuration.descriptor_rows)].copy()
+        diagnosis = Diagnosis(array, work)
+        diagnosis.check_completion()
+        warnings = []
+        if unclaimed := diagnosis.unclaimed_tokens():
+            warnings.append(f"a token is never claimed from {_some(unclaimed)}")
+        if unfinished := diagnosis.unfinished():
+            warnings.append(
+                f"a task may be left unfinished on {_some(unfinished)}, "
+                f"so the design is loaded again before each launch"
+            )
+        else:
+            self._array = array
+        state = array.state
+        launch = Launch(
+            latency_us=self.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
+            warnings=tuple(warnings),
+            bytes_read=script.words_read * WORD,
+            bytes_written=script.words_written * WORD,
+            bank_conflicts=round(state["bank_conflicts"]),
+            busy_ns=state["agents"]["busy_ns"].copy(),
+            dram_busy_ns=float(state["dram"]["busy_ns"]),
+            timeline=spans,
+        )
+        return launch, script
+
+    def _load(self) -> Array:
+        loaded = Interpreter(self._device, self._columns, self._commands)
+        return Array(loaded, find_cores(loaded), self.profile, self._jitter)
+
+
+def warm_up() -> None:
+    """Compiles the event loop, or loads it from numba's cache."""
+    nothing = np.zeros(0, np.uint32)
+    empty = Work(np.zeros(0, STEP), np.zeros(0, DESCRIPTOR), nothing, nothing, np.zeros(0, SPAN))
+    run(np.zeros(1, STATE), empty)
+
+
+def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
+    """Gives the timeline."""
+    state, spans = array.state, []
+    while True:
+        stop = Stop(run(array.states, work))
+        if state["span_count"]:
+            spans.append(work.timeline[: state["span_count"]].copy())
+            state["span_count"] = 0
+        if stop is Stop.ARITHMETIC:
+            array.compute(int(state["culprit"]))
+        elif stop is Stop.QUIET and state["ended_at"] < 0:
+            raise Diagnosis(array, work).deadlock()
+        elif stop is Stop.QUIET:
+            return np.concatenate([work.timeline[:0], *spans])
+        elif stop is not Stop.TIMELINE_FULL:
+            raise Diagnosis(array, work).fault(stop)
+
+
+def _some(names: Sequence[str]) -> str:
+    return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")

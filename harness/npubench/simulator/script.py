@@ -1,0 +1,58 @@
+"""What the engine is to do: steps of control code, and the descriptors of their tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.simulator.descriptors import Descriptor
+from npubench.simulator.engine.state import DESCRIPTOR, STEP, Step
+
+
+class Cost(IntEnum):
+    """The kinds of firmware work."""
+
+    WRITE = 0
+    PUSH = 1
+    BLOCK_WORD = 2
+    MASK_WRITE = 3
+    PATCH = 4
+    WAIT = 5
+
+
+@dataclass
+class Script:
+    """Is filled first and read afterwards. A step's `operation` counts TXN operations from 1."""
+
+    descriptor_rows: list[Descriptor] = field(default_factory=list)
+    step_rows: list[tuple[int, int, int, int, int, int]] = field(default_factory=list)
+    cost_rows: list[tuple[Cost, int]] = field(default_factory=list)  # one a TXN operation
+    words_read: int = 0
+    words_written: int = 0
+    outputs: set[int] = field(default_factory=set)  # the arguments that it writes
+
+    def add_step(self, kind: Step, target: int, value: int, runs: int = 0, token: int = 0) -> None:
+        self.step_rows.append((kind, target, value, runs, token, len(self.cost_rows)))
+
+    @cached_property
+    def steps(self) -> NDArray[np.void]:
+        return _records(self.step_rows, STEP)
+
+    @cached_property
+    def descriptors(self) -> NDArray[np.void]:
+        return _records(self.descriptor_rows, DESCRIPTOR)
+
+    @cached_property
+    def costs(self) -> NDArray[np.int64]:
+        return np.array(self.cost_rows, np.int64).reshape(-1, 2)
+
+
+def _records(rows: Sequence[tuple[int, ...]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """The rows give the leading fields, which are all 64-bit integers."""
+    table = np.zeros((len(rows), dtype.itemsize // 8), np.int64)
+    if rows:
+        table[:, : len(rows[0])] = rows
+    return table.view(dtype).ravel()
