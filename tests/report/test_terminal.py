@@ -59,6 +59,11 @@ def test_ranks_ties_twins_and_ratios(report):
     ]
 
 
+def test_twins_that_need_a_second_line_say_so(report):
+    lines = report(row(9.0, l2_k=8, depth_c=1), row(9.0, l2_k=16, depth_c=2))
+    assert lines[4:6] == ["1 8 1 9.0 10 60 1.00", "16 2 same bytes"]
+
+
 def test_ties_do_not_chain(report):
     lines = report(*(row(100.0 + 8 * step, l2_k=step) for step in range(3)))
     assert [line.split()[0] for line in lines[4:7]] == ["1=", "1=", "3"]

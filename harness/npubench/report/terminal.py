@@ -81,7 +81,9 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
 
     sharers = Counter(entry.rank for entry in entries)
     for entry, group in zip(entries, lines, strict=True):
+        latency = f"{entry.figures['latency_us']:,.1f}"
         if column_a_key:
+            latency += "\nsame bytes" * (len(group) - 1)
             keys = ["\n".join(values) for values in zip(*group, strict=True)]
         else:
             keys = ["\nor ".join(_assignments(line, varied) for line in group)]
@@ -89,7 +91,7 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
         table.add_row(
             f"{entry.rank}{'=' if sharers[entry.rank] > 1 else ''}",
             *keys,
-            f"{figures['latency_us']:,.1f}",
+            latency,
             f"{figures['instructions']:,}",
             f"{figures['control_words']:,}",
             _ratio(entry, reference),
