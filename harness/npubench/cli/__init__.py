@@ -22,7 +22,6 @@ app = typer.Typer(
 app.command("run")(run)
 app.command("compile")(compile_matrix)
 app.command("inspect")(inspect)
-app.command("inspect")(inspect)
 
 
 class _Notices(logging.Handler):

@@ -1,0 +1,134 @@
+"""Building the core program with Peano, AMD's LLVM for AI Engine cores."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from functools import cached_property
+from importlib import metadata, resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from npubench.cache import cached
+from npubench.errors import UnavailableError
+from npubench.npu.core import CoreProgram
+from npubench.npu.core_elf import read_program
+from npubench.npu.dtypes import DType
+from npubench.npu.errors import FormatError
+from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+
+HOW_TO_INSTALL = (
+    "install the llvm-aie wheel from the releases of github.com/Xilinx/llvm-aie, "
+    "or set PEANO_INSTALL_DIR to the folder that holds Peano's bin/clang"
+)
+
+_TARGETS = {"npu1": "aie2-none-unknown-elf", "npu4": "aie2p-none-unknown-elf"}
+_FLAGS = (
+    *("-std=gnu++17", "-O2", "-fno-exceptions", "-fno-rtti"),
+    "-fno-builtin-memset",  # it would turn the vector loop that clears C into a scalar one
+    "-fno-jump-tables",  # they are static data
+    "-fstack-size-section",
+    *("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"),
+    "-Wl,-T,matmul.ld",
+)
+_TIMEOUT_S = 300
+_SHOWN_ERROR_LINES = 12
+
+
+class Peano:
+    """One installation."""
+
+    def __init__(self, root: Path):
+        clang = shutil.which("clang", path=root.absolute() / "bin")
+        if clang is None:
+            raise UnavailableError(f"{root} has no bin/clang: {HOW_TO_INSTALL}")
+        self.clang = Path(clang)
+
+    @cached_property
+    def version(self) -> str:
+        """Names the commit, and so tells apart installations whose shared libraries differ."""
+        return self.run("--version").partition("\n")[0]
+
+    @cached_property
+    def digest(self) -> str:
+        with self.clang.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def run(self, *arguments: str, folder: Path | None = None) -> str:
+        try:
+            finished = subprocess.run(
+                [self.clang, *arguments],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_TIMEOUT_S,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise UnavailableError(f"Peano's {self.clang} cannot be run: {error}") from None
+        if finished.returncode:
+            shown = "\n".join(finished.stderr.splitlines()[:_SHOWN_ERROR_LINES])
+            raise UnavailableError(
+                f"Peano's {self.clang} failed with status {finished.returncode}:\n{shown}"
+            )
+        return finished.stdout
+
+
+def find_peano() -> Peano | None:
+    """The installation in PEANO_INSTALL_DIR, else this Python's llvm-aie package, else None."""
+    if folder := os.environ.get("PEANO_INSTALL_DIR"):
+        return Peano(Path(folder))
+    try:
+        package = metadata.distribution("llvm-aie")
+    except metadata.PackageNotFoundError:
+        return None
+    return Peano(Path(str(package.locate_file("llvm-aie"))))
+
+
+def has_source(device: str, dtype: DType, kernel: Kernel) -> bool:
+    """False for the kernels that exist only as a model in the simulator."""
+    return kernel in (Kernel.SCALAR, shipped_kernel(device, dtype))
+
+
+def definitions(device: str, dtype: DType, out_dtype: DType, kernel: Kernel) -> list[str]:
+    """The macros that select one program from the source."""
+    m, n, k = block_shape(device, dtype)
+    macros = {"INPUT": dtype, "OUTPUT": out_dtype, "BLOCK_M": m, "BLOCK_N": n, "BLOCK_K": k}
+    macros["VECTOR"] = int(kernel != Kernel.SCALAR)
+    return [f"-DNPUBENCH_{name}={value}" for name, value in macros.items()]
+
+
+def sources() -> dict[str, str]:
+    folder = resources.files("npubench.kernels") / "core"
+    return dict(sorted((file.name, file.read_text("utf-8")) for file in folder.iterdir()))
+
+
+def core_program(
+    peano: Peano, device: str, dtype: DType, out_dtype: DType, kernel: Kernel
+) -> CoreProgram:
+    """One program serves every tile shape, depth and transposition: those are its parameters."""
+    if not has_source(device, dtype, kernel):
+        raise UnavailableError(
+            f"the {kernel} kernel for {dtype} on {device} exists only in the simulator"
+        )
+    target = f"--target={_TARGETS[device]}"
+    arguments = [target, *_FLAGS, *definitions(device, dtype, out_dtype, kernel)]
+    files = sources()
+    key = [peano.version, peano.digest, *arguments, *files, *files.values()]
+    try:
+        return read_program(cached("core-programs", key, lambda: _build(peano, arguments, files)))
+    except FormatError as error:
+        raise UnavailableError(
+            f"Peano's {peano.clang} built a {kernel} core for {dtype} on {device} "
+            f"that cannot be loaded: {error}"
+        ) from None
+
+
+def _build(peano: Peano, arguments: list[str], files: dict[str, str]) -> bytes:
+    """Builds from a copy, which is the very text that the cache key was made from."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        for file, text in files.items():
+            (folder / file).write_text(text, "utf-8")
+        peano.run(*arguments, "matmul.cc", "-o", "matmul.elf", folder=folder)
+        return (folder / "matmul.elf").read_bytes()

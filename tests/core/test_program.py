@@ -1,0 +1,123 @@
+"""The core program's source, compiled for the host, against numpy and the simulator's core."""
+
+import subprocess
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+from npubench.npu.device import DEVICES, L1_BYTES
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.simulator.arithmetic import multiply
+from tests.core import host_core
+
+pytestmark = host_core.needs_compiler
+
+TYPES = [(a, c) for a, c in product(DType, DType) if a.is_float == c.is_float]
+PROGRAMS = [
+    (device, *types, shipped_kernel(device, types[0])) for device in DEVICES for types in TYPES
+]
+PROGRAMS = [
+    # Without an intrinsic the devices share one program.
+    *(program for program in PROGRAMS if program[0] == "npu4" or program[3] != Kernel.SCALAR),
+    ("npu1", DType.I16, DType.I32, Kernel.SCALAR),
+    ("npu1", DType.I8, DType.I8, Kernel.SCALAR),
+    ("npu4", DType.BF16, DType.BF16, Kernel.SCALAR),
+]
+
+
+@pytest.fixture(scope="module", params=PROGRAMS, ids="-".join)
+def built(request, tmp_path_factory):
+    """A program and parameters for it: an odd and an even number of blocks, unequal depths."""
+    device, dtype, out_dtype, kernel = request.param
+    m0, n0, k0 = block = block_shape(device, dtype)
+    core = CoreParameters(
+        *((3 * m0, 4 * n0, 2 * k0), block, dtype, out_dtype, kernel),
+        trips=2,
+        a=CoreOperand(1, 0, (0x0440, 0x9000, 0x2000)),
+        b=CoreOperand(7, 15, (0x3040,)),
+        c=CoreOperand(4, 5, (0xE040, 0x5000)),
+    )
+    return host_core.build(tmp_path_factory.mktemp("core"), *request.param), core
+
+
+def random_tiles(core, outputs):
+    """Integers overflow. Floats need rounding in bf16, while their sums are exact in f32."""
+    (m, n, k), chance = core.tile, np.random.default_rng(0)
+    limit = 256 if core.dtype.is_float else 1 << 8 * core.dtype.bytes - 1
+    return [
+        chance.integers(-limit, limit, (outputs, core.trips, *shape)).astype(core.dtype.numpy)
+        for shape in ((m, k), (k, n))
+    ]
+
+
+def in_blocks(core, tile, block, transposed=False):
+    if transposed:
+        tile, block = tile.T, block[::-1]
+    blocks = tile.reshape(-1, block[0], tile.shape[1] // block[1], block[1])
+    return blocks.transpose((2, 0, 1, 3) if core.blocks_by_column else (0, 2, 1, 3)).tobytes()
+
+
+def l1_tiles(core, a, b):
+    (m, n, k), (m0, n0, k0) = core.tile, core.block
+    return [
+        (
+            in_blocks(core, a_tile, (m0, k0), core.a_transposed),
+            in_blocks(core, b_tile, (k0, n0), core.b_transposed),
+        )
+        for a_tile, b_tile in zip(a.reshape(-1, m, k), b.reshape(-1, k, n), strict=True)
+    ]
+
+
+def block_float(rows):
+    groups = rows.reshape(len(rows), -1, 8)
+    step = np.ldexp(1.0, np.frexp(abs(groups).max(axis=-1, keepdims=True))[1] - 7)
+    return (np.rint(groups / step).clip(-127, 127) * step).reshape(rows.shape)
+
+
+def numpy_product(core, a_tiles, b_tiles):
+    wide = np.float64 if core.dtype.is_float else np.int64
+    c = np.zeros(core.tile[:2], core.out_dtype.numpy)
+    for a, b in zip(a_tiles.astype(wide), b_tiles.astype(wide), strict=True):
+        if core.kernel.is_block_float:
+            a, b = block_float(a), block_float(b.T).T
+        for _ in range(core.repeats):
+            c = (c.astype(wide) + a @ b).astype(c.dtype)
+    return in_blocks(core, c, core.block[:2])
+
+
+def variants(core):
+    m0, n0, k0 = core.block
+    for a_transposed, b_transposed in product([False, True], repeat=2):
+        yield replace(core, a_transposed=a_transposed, b_transposed=b_transposed)
+    yield replace(core, blocks_by_column=False, a_transposed=True)
+    yield replace(core, tile=(m0, n0, k0), trips=1)
+    yield replace(core, tile=(2 * m0, 3 * n0, 3 * k0), trips=3)
+    yield replace(core, repeats=0)
+    yield replace(core, repeats=3)
+
+
+def test_against_numpy(built):
+    program, first = built
+    for core in variants(first):
+        a, b = random_tiles(core, outputs=3)
+        expected = [numpy_product(core, *tiles) for tiles in zip(a, b, strict=True)]
+        assert host_core.run(program, core, l1_tiles(core, a, b)) == expected, core
+
+
+def test_against_the_simulator(built):
+    program, first = built
+    for core in variants(first):
+        if core.repeats > 1 and core.out_dtype == DType.BF16:
+            continue  # the core rounds after each repeat, and the simulator after the last
+        tiles = l1_tiles(core, *random_tiles(core, outputs=1))
+        a, b = (np.frombuffer(b"".join(side), np.uint8) for side in zip(*tiles, strict=True))
+        assert host_core.run(program, core, tiles) == [multiply(core, a, b).tobytes()], core
+
+
+def test_without_a_parameter_block_the_core_takes_no_lock(built):
+    finished = subprocess.run(built[0], input=bytes(L1_BYTES), capture_output=True)
+    assert (finished.returncode, finished.stdout) == (1, b"")
