@@ -1,14 +1,21 @@
 """Timing profiles: the constants of one kind of machine, from a file that gives their sources."""
 
+import re
 import tomllib
+from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, ValidationError
+
+from npubench.errors import InputError
+
+SHIPPED = Path(__file__).parent / "profiles"
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Firmware(_Section):
@@ -47,6 +54,7 @@ class Core(_Section):
 class Profile(_Section):
     name: str
     device: str
+    processors: tuple[str, ...] = ()  # model numbers, as they stand in a processor's name
     relative_error: NonNegativeFloat  # latencies closer than this are a tie
     clock_mhz: PositiveFloat
     firmware: Firmware
@@ -59,7 +67,69 @@ class Profile(_Section):
         return 1000 / self.clock_mhz
 
 
-@cache
 def default_profile(device: str) -> Profile:
-    file = files("npubench.simulator") / "profiles" / f"{device}.toml"
-    return Profile.model_validate(tomllib.loads(file.read_text(encoding="utf-8")))
+    return _shipped(device)
+
+
+def select_profile(
+    device: str, processor: str | None = None, requested: str | Path | None = None
+) -> Profile:
+    """The one requested (a shipped name or a file), else the processor's, else the device's."""
+    if requested is not None:
+        profile = load_profile(requested)
+        if profile.device != device:
+            raise InputError(f"{requested}: this profile is for {profile.device}, not {device}")
+        return profile
+    words = _words(processor or "")
+    for profile in map(_shipped, shipped_names()):
+        if profile.device == device and any(_words(name) <= words for name in profile.processors):
+            return profile
+    return default_profile(device)
+
+
+def load_profile(requested: str | Path) -> Profile:
+    if str(requested) in shipped_names():
+        return _shipped(str(requested))
+    if not Path(requested).is_file():
+        raise InputError(
+            f"{requested}: there is no such profile. "
+            f"Name a TOML file or one of {', '.join(shipped_names())}"
+        )
+    return _read(Path(requested))
+
+
+@cache
+def shipped_names() -> tuple[str, ...]:
+    return tuple(sorted(file.stem for file in SHIPPED.glob("*.toml")))
+
+
+@cache
+def _shipped(name: str) -> Profile:
+    return _read(SHIPPED / f"{name}.toml")
+
+
+def _read(path: Path) -> Profile:
+    """A file gives every constant, or `extends` a shipped profile and gives those that differ."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot read the profile: {error}") from None
+    base = table.pop("extends", None)
+    if base is not None and base not in shipped_names():
+        raise InputError(f"{path}: extends must be one of {', '.join(shipped_names())}")
+    inherited = _shipped(base).model_dump(exclude={"processors"}) if base else {}
+    try:
+        return Profile.model_validate(_merged(inherited, {"name": path.stem, **table}))
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
+        raise InputError(f"{path}: {'; '.join(faults)}") from None
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if isinstance(base, Mapping) and isinstance(changes, Mapping):
+        return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+    return changes
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower()))
