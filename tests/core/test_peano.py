@@ -6,13 +6,19 @@ from importlib import metadata
 
 import pytest
 
+from npubench.compiler.errors import IllegalError
+from npubench.compiler.options import Options
+from npubench.compiler.pipeline import compile_design
 from npubench.errors import UnavailableError
+from npubench.npu import cdo, pdi, xclbin
 from npubench.npu.core_elf import LIBRARY_STACK_BYTES
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import BLOCK_BYTES
+from npubench.npu.registers import Role, locate
 from npubench.toolchains import peano
 from npubench.toolchains.peano import Peano, core_program, find_peano
+from npubench.workloads.operations import Matmul
 from tests.core.stand_in import CODE, FRAMES, calls, install, program_elf
 from tests.npu.elf_writer import Section
 
@@ -132,3 +138,23 @@ UNLOADABLE = {
 def test_an_unloadable_program_is_refused(root, message):
     with pytest.raises(UnavailableError, match=message):
         build(install(root, UNLOADABLE[message]))
+
+
+def compile_with(program):
+    matmul = Matmul(m=64, n=64, k=64, dtype=DType.I8, out_dtype=DType.I32)
+    return compile_design(matmul, Options(device="npu1", grid=(2, 2)), program)
+
+
+def test_the_cdo_loads_the_program_into_every_core(root):
+    program = build(root)
+    design = compile_with(program)
+    commands = cdo.decode(pdi.unwrap(xclbin.decode(design.xclbin).pdi))
+    loads = [command for command in commands if locate(command.address).role is Role.PROGRAM]
+    assert design.runnable
+    assert len({load.address for load in loads}) == 4
+    assert {load.data for load in loads} == {program.code}
+
+
+def test_a_stack_that_would_reach_a_buffer_is_refused(root):
+    with pytest.raises(IllegalError, match="bytes of stack"):
+        compile_with(build(install(root, program_elf(frames=[60000]))))
