@@ -1,0 +1,1 @@
+"""The NPU as a back end, through XRT in a child process."""
