@@ -3,7 +3,7 @@
 # The functions import on first use, so that the command line starts quickly.
 
 from collections.abc import Collection, Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,9 @@ def run(
     results: str | PathLike[str] = "results",
     output: str | PathLike[str] | None = None,
     commit: str | None = None,
+    profile: str | PathLike[str] | None = None,
+    jitter: int | None = None,
+    timing_only: bool = False,
 ) -> "DataFrame":
     """Compiles, runs and checks every case, saves the rows under `results`, and returns them.
 
@@ -41,6 +44,9 @@ def run(
         jobs=jobs,
         output=None if output is None else Path(output),
         commit=commit,
+        profile=None if profile is None else fspath(profile),
+        jitter=jitter,
+        timing_only=timing_only,
     )
     return run_sweep(matrix, settings)
 

@@ -21,9 +21,13 @@ class Checker:
         self._previous: Trial | None = None
 
     def buffers(self, trial: Trial) -> list[NDArray[np.uint8]]:
-        """The inputs, and an output that is wrong wherever the launch does not write."""
+        """In the kernel's order. The output is wrong wherever the launch does not write."""
         operands = zip(self._artifact.buffers, (*trial.inputs, poison(trial)), strict=True)
-        return [storage.to_buffer(operand) for storage, operand in operands]
+        stored = [storage.to_buffer(operand) for storage, operand in operands]
+        return [
+            stored[argument] if isinstance(argument, int) else np.zeros(argument.nbytes, np.uint8)
+            for argument in self._artifact.arguments
+        ]
 
     def judge(self, trial: Trial, output: NDArray[np.uint8]) -> None:
         if self._artifact.arithmetic is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
@@ -33,9 +33,13 @@ class Outcome:
 
 
 class Backend(Protocol):
-    name: str
-    latency_source: str
-    preparation: str  # what `prepare` does, for the progress display
+    name: ClassVar[str]
+    latency_source: ClassVar[str]
+    preparation: ClassVar[str]  # what `prepare` does, for the progress display
+
+    @property
+    def checks(self) -> bool:
+        """If not, it is given no trials."""
 
     def prepare(self) -> None:
         """One-off work that must stay out of every timing."""

@@ -3,21 +3,32 @@
 import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
 
 from npubench.backends.checking import Checker
 from npubench.backends.interface import Outcome, Variants
-from npubench.simulator.errors import DeadlockError, SimulationError
+from npubench.host import processor
+from npubench.simulator.errors import DeadlockError, SimulationError, UnboundError
 from npubench.simulator.machine import Machine, warm_up
+from npubench.simulator.profile import select_profile
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
 
+_TIMING_ONLY = "not checked: timed without moving data"
 
+
+@dataclass(frozen=True)
 class Simulator:
-    name = "sim"
-    latency_source = "model"
-    preparation = "starting the simulator (slow only the first time)"
+    profile: str | Path | None = None  # by default, this machine's or else the device's
+    jitter: int | None = None
+    checks: bool = True
+
+    name: ClassVar = "sim"
+    latency_source: ClassVar = "model"
+    preparation: ClassVar = "starting the simulator (slow only the first time)"
 
     def prepare(self) -> None:
         warm_up()
@@ -28,7 +39,7 @@ class Simulator:
         pool = ThreadPoolExecutor(jobs)
         try:
             running = {
-                pool.submit(_outcome, artifact, variants.trials): artifact
+                pool.submit(self._outcome, artifact, variants.trials): artifact
                 for variants in batch
                 for artifact in variants.artifacts
             }
@@ -37,41 +48,53 @@ class Simulator:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def _outcome(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
+        try:
+            return self._simulate(artifact, trials)
+        except UnboundError as error:
+            return Outcome(Status.SKIPPED, f"not simulated: {error}")
+        except DeadlockError as error:
+            return Outcome(Status.TIMEOUT, str(error))
+        except SimulationError as error:
+            return Outcome(Status.ERROR, str(error))
+        except Exception as fault:
+            return Outcome.of_fault(fault)
 
-def _outcome(artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
-    try:
-        return _simulate(artifact, trials)
-    except DeadlockError as error:
-        return Outcome(Status.TIMEOUT, str(error))
-    except SimulationError as error:
-        return Outcome(Status.ERROR, str(error))
-    except Exception as fault:
-        return Outcome.of_fault(fault)
+    def machine(self, artifact: Artifact) -> Machine:
+        profile = select_profile(str(artifact.keys["device"]), processor(), self.profile)
+        return Machine(artifact.xclbin, artifact.insts, profile, self.jitter, artifact.binding)
 
-
-def _simulate(artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
-    """Every trial runs on the one loaded machine, which shows that the design can run again."""
-    machine, checker = Machine(artifact.xclbin, artifact.insts), Checker(artifact)
-    launches, seconds = [], []
-    for trial in trials:
-        buffers = checker.buffers(trial)
-        start = time.perf_counter()
-        launches.append(machine.launch(buffers))
-        seconds.append(time.perf_counter() - start)
-        checker.judge(trial, buffers[-1])
-    checked, first = checker.outcome(), launches[0]
-    warnings = dict.fromkeys(f"warning: {text}" for launch in launches for text in launch.warnings)
-    return replace(
-        checked,
-        detail="\n".join(filter(None, (checked.detail, *warnings))),
-        samples_us=(first.latency_us,),
-        figures={
-            **checked.figures,
-            "execute_s": seconds[0],
-            "bytes_read": first.bytes_read,
-            "bytes_written": first.bytes_written,
-            "bank_conflicts": first.bank_conflicts,
-            "timing_profile": machine.profile.name,
-            "model_error": machine.profile.relative_error,
-        },
-    )
+    def _simulate(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
+        """Every trial runs on the one loaded machine, which shows that it can run again."""
+        machine, checker = self.machine(artifact), Checker(artifact)
+        launches, seconds = [], []
+        for trial in trials:
+            buffers = checker.buffers(trial)
+            start = time.perf_counter()
+            launches.append(machine.launch(buffers))
+            seconds.append(time.perf_counter() - start)
+            checker.judge(trial, buffers[artifact.output_argument])
+        checked = checker.outcome()
+        if not trials:
+            start = time.perf_counter()
+            launches.append(machine.time(artifact.argument_bytes))
+            seconds.append(time.perf_counter() - start)
+            checked = replace(checked, detail=_TIMING_ONLY)
+        first = launches[0]
+        notes = [checked.detail, *(f"warning: {text}" for x in launches for text in x.warnings)]
+        if self.jitter is not None:
+            notes.append(f"--jitter {self.jitter} stretches this latency at random")
+        return replace(
+            checked,
+            detail="\n".join(filter(None, dict.fromkeys(notes))),
+            samples_us=(first.latency_us,),
+            figures={
+                **checked.figures,
+                "execute_s": seconds[0],
+                "bytes_read": first.bytes_read,
+                "bytes_written": first.bytes_written,
+                "bank_conflicts": first.bank_conflicts,
+                "timing_profile": machine.profile.name + "+jitter" * (self.jitter is not None),
+                "model_error": machine.profile.relative_error,
+            },
+        )

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from npubench.cases.binaries import Binaries
 from npubench.cases.keys import Keys, cells, default_keys
 from npubench.cases.operations import describe, keys_of
 from npubench.workloads.workload import Workload
@@ -15,16 +17,18 @@ from npubench.workloads.workload import Workload
 class Case:
     """`asked` has the keys that the user gave and that mean something to the workload.
 
-    It always has `op`. With `mlir`, it also has every key that the file settles.
+    It always has `op`. With `mlir` or `xclbin`, it also has every key that the file settles.
     """
 
     workload: Workload
     asked: Keys
+    binaries: Binaries | None = None
+    folder: Path = Path()  # of the matrix
 
     @cached_property
     def case_id(self) -> str:
-        """Free of defaults and of paths, so that it outlasts releases and moves between hosts."""
-        spelled = cells(self.asked)
+        """Free of defaults and of absolute paths, so that it outlasts releases and hosts."""
+        spelled = {**cells(self.asked), **self._binary_names}
         spelled.pop("mlir", None)
         digest = hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).hexdigest()
         return f"{spelled['op']}-{spelled['shape']}-{digest[:12]}"
@@ -33,14 +37,24 @@ class Case:
     def keys(self) -> Keys:
         """The keys asked for, and the defaults that are known without compiling."""
         operation = self.workload.operation
-        return {**default_keys(operation.op), **keys_of(operation), **self.asked}
+        defaults = default_keys(operation.op, self.asked.get("toolchain", "builtin"))
+        return {**defaults, **keys_of(operation), **self.asked}
 
     @cached_property
     def title(self) -> str:
         """What the variants of a workload have in common."""
-        label = self.asked.get("name") or Path(str(self.asked.get("mlir", ""))).name
+        file = self._binary_names.get("xclbin") or Path(str(self.asked.get("mlir", ""))).name
+        label = self.asked.get("name") or file
         description = describe(self.workload.operation)
         return f"{label}: {description}" if label else description
+
+    @property
+    def _binary_names(self) -> dict[str, str]:
+        """A binary is known by its place, so that it keeps its history when it is built again."""
+        return {
+            key: Path(os.path.relpath(str(self.asked[key]), self.folder)).as_posix()
+            for key in (("xclbin", "insts") if self.binaries else ())
+        }
 
     def without(self, names: frozenset[str]) -> "Case":
         return replace(self, asked={k: v for k, v in self.asked.items() if k not in names})

@@ -6,7 +6,7 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from npubench.cases.spelling import Cell, Choice, Kind, Number, Numbers, Switch, Text, Value
+from npubench.cases.spelling import Cell, Choice, Kind, Number, Numbers, Switch, Text, Value, Words
 from npubench.compiler.options import Options
 from npubench.npu.dtypes import DType
 
@@ -58,17 +58,35 @@ KEYS = {
         Key("inner_tiles", Numbers("x", 1), _TILED_OPS),
         Key("inner_dims_pos", Numbers(",", 0), _TILED_OPS),
         Key("outer_dims_perm", Numbers(",", 0), _TILED_OPS),
-        Key("toolchain", Choice(("builtin",)), default="builtin"),
+        Key("toolchain", Choice(("builtin", "prebuilt")), default="builtin"),
+        Key("xclbin", Text()),
+        Key("insts", Text()),
+        Key("args", Words()),
+        Key("block", Numbers("x", 1, 3), ("matmul",)),
+        Key("block_order", Choice(("row", "col")), ("matmul",), default="row"),
         *COMPILER_KEYS.values(),
     )
 }
+PATH_KEYS = ("mlir", "xclbin", "insts")
+# The keys in which the variants of one workload can differ.
+VARIANT_KEYS = (*COMPILER_KEYS, "toolchain", "insts", "args", "block", "block_order")
+
+_PREBUILT_ONLY = {"xclbin", "insts", "args", "block", "block_order"}
+_DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
 
-def default_keys(op: str) -> dict[str, Value]:
+def applicable_keys(op: str, toolchain: Value) -> set[str]:
+    """The keys that mean something to this operation, built this way."""
+    keys = {key.name for key in KEYS.values() if op in key.ops}
+    if toolchain == "prebuilt":
+        return keys - (COMPILER_KEYS.keys() - _DESCRIBING_A_BINARY)
+    return keys - _PREBUILT_ONLY
+
+
+def default_keys(op: str, toolchain: Value) -> dict[str, Value]:
     """The defaults that are known without compiling."""
-    return {
-        key.name: key.default for key in KEYS.values() if op in key.ops and key.default is not None
-    }
+    defaults = {name: KEYS[name].default for name in applicable_keys(op, toolchain)}
+    return {name: default for name, default in defaults.items() if default is not None}
 
 
 def cells(keys: Keys) -> dict[str, Cell]:

@@ -68,6 +68,14 @@ class Text(Kind):
         return [text]
 
 
+class Words(Text):
+    """A comma-separated list in one string, in which single letters are capitals."""
+
+    def parse(self, text: str) -> str:
+        words = re.split(r"\s*[,;\s]\s*", super().parse(text).strip())
+        return ",".join(word.upper() if len(word) == 1 else word.lower() for word in words)
+
+
 class Switch(Kind):
     cell_type = bool
 

@@ -1,13 +1,15 @@
-"""The command line: one file a command. Each imports the library only once it is called."""
+"""The command line: one file a command, which is the file's function `command`.
+
+Each imports the library only once it is called, so that `--help` answers at once.
+"""
 
 import logging
+import pkgutil
 import sys
+from importlib import import_module
 
 import typer
 
-from npubench.cli.compile import compile_matrix
-from npubench.cli.inspect import inspect
-from npubench.cli.run import run
 from npubench.errors import InputError, UnavailableError
 from npubench.text import printable
 
@@ -19,9 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("run")(run)
-app.command("compile")(compile_matrix)
-app.command("inspect")(inspect)
+for _module in pkgutil.iter_modules(__path__):
+    if _command := getattr(import_module(f"{__name__}.{_module.name}"), "command", None):
+        app.command(_module.name)(_command)
 
 
 class _Notices(logging.Handler):

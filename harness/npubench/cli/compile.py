@@ -11,7 +11,7 @@ from npubench.status import FAILURES
 from npubench.text import printable
 
 
-def compile_matrix(
+def command(
     matrix: Matrix,
     out: Annotated[Path, Option(metavar="DIR", help="Gets a folder for each case.")],
     assignments: Assignments = None,

@@ -1,4 +1,4 @@
-"""npubench inspect"""
+"""`npubench inspect`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 
-def inspect(
+def command(
     file: Annotated[
         Path, typer.Argument(help="A control stream (binary, hex text or ELF), xclbin or PDI.")
     ],

@@ -27,3 +27,7 @@ Results = Annotated[Path, Option(metavar="DIR", help="The folder of saved result
 Output = Annotated[
     Path | None, Option(metavar="FILE", help="Also write the rows, as .parquet, .csv or .json.")
 ]
+Profile = Annotated[
+    str | None,
+    Option(metavar="NAME|FILE", help="The simulator's timing profile.  [default: this machine's]"),
+]

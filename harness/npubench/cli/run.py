@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Exit, Option
 
 import npubench
-from npubench.cli.parameters import Assignments, CaseIds, Matrix, Output, Results
+from npubench.cli.parameters import Assignments, CaseIds, Matrix, Output, Profile, Results
 from npubench.status import FAILURES
 
 
-def run(
+def command(
     matrix: Matrix = "smoke",
     backend: Annotated[str, Option(metavar="auto|sim|xrt", help="Where cases run.")] = "auto",
     assignments: Assignments = None,
@@ -24,6 +24,13 @@ def run(
     commit: Annotated[
         str | None, Option(metavar="REVISION", help="Record this as the compiler's revision.")
     ] = None,
+    profile: Profile = None,
+    jitter: Annotated[
+        int | None, Option(metavar="SEED", help="Perturb the simulator's timing, to show races.")
+    ] = None,
+    timing_only: Annotated[
+        bool, Option("--timing-only", help="Simulate without data, and so without checks.")
+    ] = False,
 ) -> None:
     """Compile, run and check a matrix, and rank the variants."""
     from npubench.report.terminal import print_run
@@ -39,6 +46,9 @@ def run(
         results=results,
         output=output,
         commit=commit,
+        profile=profile,
+        jitter=jitter,
+        timing_only=timing_only,
     )
     print_run(rows, results)
     raise Exit(int(rows["status"].isin(FAILURES).any()))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from npubench.cases.keys import COMPILER_KEYS, as_text
+from npubench.cases.keys import VARIANT_KEYS, as_text
 from npubench.status import Status
 
 Record = Mapping[str, Any]  # a result row, with None for null
@@ -62,7 +62,7 @@ def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:
     """
     values = {
         key: list(dict.fromkeys(as_text(row[key]) for row in rows if row[key] is not None))
-        for key in COMPILER_KEYS
+        for key in VARIANT_KEYS
     }
     return {key: found for key, found in values.items() if len(found) > 1}
 

@@ -30,7 +30,7 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("case_id", "compiler", "commit", "workload"), _TEXT),
         **{name: _CELL_TYPES[key.kind.cell_type] for name, key in KEYS.items()},
         "is_default": pa.bool_(),
-        **dict.fromkeys(("padded_shape", "block"), _TEXT),
+        "padded_shape": _TEXT,
         **dict.fromkeys(("backend", "latency_source", "status", "detail"), _TEXT),
         "latency_us": _REAL,
         "samples_us": pa.list_(_REAL),

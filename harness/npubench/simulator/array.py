@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, SHIM_ROW, WORD, Kind, Tile
 from npubench.npu.locks import VALUE
-from npubench.npu.parameters import CoreParameters
 from npubench.npu.registers import Role, locate
-from npubench.simulator import timing
-from npubench.simulator.arithmetic import multiply
+from npubench.simulator.behaviours import Behaviour
 from npubench.simulator.engine.state import (
     COLUMNS,
     CONTROL,
@@ -49,7 +47,7 @@ class Array:
     def __init__(
         self,
         loaded: Interpreter,
-        cores: Mapping[Tile, CoreParameters],
+        cores: Mapping[Tile, Behaviour],
         profile: Profile,
         jitter: int | None,
     ):
@@ -93,7 +91,7 @@ class Array:
             state["event_count"] = state["serial"] = serial + 1
 
     def compute(self, agent: int) -> None:
-        """Multiplies what a core has logged into its output buffer."""
+        """Works what a core has logged into its output buffer."""
         core = self.state["cores"][agent - FIRST_CORE]
         a, b, c = core["operands"]
         logged = core["logged"]
@@ -102,7 +100,7 @@ class Array:
         place = slice(start, start + c["words"])
         output: NDArray[np.uint8] = self.state["memory"][place].view(np.uint8)
         so_far = output if core["trip"] >= logged else None
-        output[:] = multiply(self.cores[core_tile(agent)], left, right, so_far)
+        output[:] = self.cores[core_tile(agent)].compute(left, right, so_far)
         self.state["written"][place] = 1
         core["logged"] = 0
 
@@ -137,7 +135,8 @@ class Array:
                 if row.acquire != NONE and row.acquire_value < 0:
                     laps[row.acquire] -= row.acquire_value * row.iteration_wrap
         for tile, core in self.cores.items():
-            laps[lock_id(tile, core.c.acquire)] += len(core.c.addresses)
+            output = core.operands[OUTPUT]
+            laps[lock_id(tile, output.acquire)] += len(output.addresses)
         locks = self.state["locks"]
         locks["waiter"], locks["limit"] = NONE, LOCK_MAX
         for lock, limit in laps.items():
@@ -155,17 +154,16 @@ class Array:
     def _set_up_cores(self) -> int:
         """Gives the size of the log."""
         log_words = 0
-        for tile, parameters in self.cores.items():
+        for tile, behaviour in self.cores.items():
             core = self.state["cores"][core_index(tile)]
-            words = [size // WORD for size in parameters.operand_bytes]
-            batch = min(parameters.trips, max(1, _LOG_WORDS // sum(words[:OUTPUT])))
-            cycles = timing.trip_cycles(parameters, self.profile)
-            zeroing = words[OUTPUT] * WORD / self.profile.core.zeroed_bytes_per_cycle
-            core["phase"], core["trips"], core["batch"] = Phase.LOCKING, parameters.trips, batch
-            core["trip_ns"] = cycles * self.profile.cycle_ns
-            core["output_ns"] = zeroing * self.profile.cycle_ns
-            core["access_rate"] = timing.loads_per_cycle(parameters, cycles)
-            for index, (acquire, release, addresses) in enumerate(parameters.operands):
+            words = [size // WORD for size in behaviour.operand_bytes]
+            batch = min(behaviour.trips, max(1, _LOG_WORDS // sum(words[:OUTPUT])))
+            pace = behaviour.pace(self.profile)
+            core["phase"], core["trips"], core["batch"] = Phase.LOCKING, behaviour.trips, batch
+            core["trip_ns"] = pace.trip * self.profile.cycle_ns
+            core["output_ns"] = pace.output * self.profile.cycle_ns
+            core["access_rate"] = pace.loads_per_cycle
+            for index, (acquire, release, addresses) in enumerate(behaviour.operands):
                 operand = core["operands"][index]
                 operand["acquire"] = lock_id(tile, acquire)
                 operand["release"] = lock_id(tile, release)

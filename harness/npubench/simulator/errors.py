@@ -11,3 +11,7 @@ class DeadlockError(SimulationError):
 
 class UnmodelledError(SimulationError):
     """The binary uses a feature that the simulator does not model."""
+
+
+class UnboundError(UnmodelledError):
+    """Nothing that the simulator can see says what a core does. The binary may well be right."""

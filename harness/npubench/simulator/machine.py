@@ -11,6 +11,7 @@ from npubench.npu import xclbin as container
 from npubench.npu.device import WORD
 from npubench.simulator import timing
 from npubench.simulator.array import Array
+from npubench.simulator.binding import Binding
 from npubench.simulator.cores import find_cores
 from npubench.simulator.diagnosis import Diagnosis
 from npubench.simulator.engine.loop import run
@@ -38,11 +39,17 @@ class Launch:
 class Machine:
     """Launches follow one another as on the device: locks, rings and memory carry over.
 
-    With a `jitter` seed every duration is stretched at random, which shakes out races.
+    With a `jitter` seed every duration is stretched at random, which shakes out races. Another
+    compiler's cores need a `binding`, which says what they compute.
     """
 
     def __init__(
-        self, xclbin: bytes, insts: bytes, profile: Profile | None = None, jitter: int | None = None
+        self,
+        xclbin: bytes,
+        insts: bytes,
+        profile: Profile | None = None,
+        jitter: int | None = None,
+        binding: Binding | None = None,
     ):
         header, self._operations = txn.decode(insts)
         self._device = header.device
@@ -54,7 +61,7 @@ class Machine:
             )
         self._columns = partition.columns
         self._commands = cdo.decode(pdi.unwrap(partition.pdi))
-        self._jitter = jitter
+        self._jitter, self._binding = jitter, binding
         self.profile = profile or default_profile(self._device.name)
         self._array: Array | None = None
         self._rings = np.zeros(0, DESCRIPTOR)
@@ -125,7 +132,7 @@ class Machine:
 
     def _load(self) -> Array:
         loaded = Interpreter(self._device, self._columns, self._commands)
-        return Array(loaded, find_cores(loaded), self.profile, self._jitter)
+        return Array(loaded, find_cores(loaded, self._binding), self.profile, self._jitter)
 
 
 def warm_up() -> None:

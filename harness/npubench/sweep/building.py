@@ -11,11 +11,13 @@ from npubench.npu.counts import Counts, count
 from npubench.status import Status
 from npubench.sweep.plan import Group
 from npubench.toolchains.interface import Artifact, Toolchain
+from npubench.toolchains.selection import Toolchains
 
 
 @dataclass(frozen=True)
 class Built:
     case: Case
+    toolchain: Toolchain
     artifact: Artifact
     counts: Counts
 
@@ -27,6 +29,7 @@ class Built:
 @dataclass(frozen=True)
 class Refused:
     case: Case
+    toolchain: Toolchain
     outcome: Outcome
 
     @property
@@ -42,22 +45,23 @@ class Variant:
     is_default: bool
 
 
-def build(case: Case, toolchain: Toolchain) -> Built | Refused:
+def build(case: Case, toolchains: Toolchains) -> Built | Refused:
+    toolchain = toolchains.for_case(case)
     try:
         artifact = toolchain.build(case)
-        return Built(case, artifact, count(artifact.insts))
+        return Built(case, toolchain, artifact, count(artifact.insts))
     except IllegalError as error:
-        return Refused(case, Outcome(Status.ILLEGAL, str(error)))
+        return Refused(case, toolchain, Outcome(Status.ILLEGAL, str(error)))
     except Exception as fault:
-        return Refused(case, Outcome.of_fault(fault))
+        return Refused(case, toolchain, Outcome.of_fault(fault))
 
 
-def build_group(group: Group, toolchain: Toolchain) -> Iterator[Variant]:
+def build_group(group: Group, toolchains: Toolchains) -> Iterator[Variant]:
     unswept = group.cases[0].without(group.swept)
     defaults = unswept.keys
     if not group.swept <= defaults.keys():
         # Only the compiler knows which tile or grid it would choose.
-        defaults = build(unswept, toolchain).keys
+        defaults = build(unswept, toolchains).keys
     for case in group.cases:
-        result = build(case, toolchain)
+        result = build(case, toolchains)
         yield Variant(result, all(result.keys.get(k) == defaults.get(k) for k in group.swept))

@@ -10,18 +10,18 @@ from npubench.sweep.building import Built, Refused, build
 from npubench.sweep.plan import Group
 from npubench.sweep.progress import progress_bar
 from npubench.sweep.rows import geometry
-from npubench.toolchains.builtin import Builtin
+from npubench.toolchains.selection import Toolchains
 
 
 def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refused]:
     """Each case that compiles gets the folder `out/CASE_ID`."""
     prepare_folder(out)
-    toolchain = Builtin()
+    toolchains = Toolchains()
     cases = [case for group in groups for case in group.cases]
     with progress_bar(len(cases)) as bar:
         for case in cases:
             bar.announce(f"compiling {case.title}")
-            result = build(case, toolchain)
+            result = build(case, toolchains)
             if isinstance(result, Built):
                 _write(result, out / case.case_id)
             bar.advance()
@@ -34,7 +34,6 @@ def _write(built: Built, folder: Path) -> None:
         "case_id": built.case.case_id,
         **cells(artifact.keys),
         **geometry(artifact),
-        "block_order": "col" if artifact.block else None,
         "runnable": artifact.runnable,
         "binary_hash": artifact.binary_hash,
     }

@@ -8,8 +8,9 @@ from itertools import product
 from math import prod
 from pathlib import Path
 
+from npubench.cases.binaries import Binaries, check_description, read_binaries
 from npubench.cases.case import Case
-from npubench.cases.keys import KEYS, OPS, cells
+from npubench.cases.keys import KEYS, OPS, applicable_keys, cells
 from npubench.cases.operations import keys_of, operation_of
 from npubench.cases.spelling import Value
 from npubench.errors import InputError
@@ -29,6 +30,7 @@ class _Grid:
     where: str
     table: Table
     workload: Workload | None = None
+    binaries: Binaries | None = None
 
     @property
     def size(self) -> int:
@@ -50,17 +52,21 @@ def expand(matrix: Matrix) -> list[Case]:
     cases: dict[str, Case] = {}
     for grid in grids:
         with blame(grid.where):
-            for case in _cases(grid, workload_of):
+            for case in _cases(grid, workload_of, matrix.folder):
                 cases.setdefault(case.case_id, case)
     if len(cases) < total:
         _log.warning("%s: %d repeated cases run only once", matrix.origin, total - len(cases))
     return list(cases.values())
 
 
-def _cases(grid: _Grid, workload_of: Callable[[Operation], Workload]) -> Iterator[Case]:
+def _cases(
+    grid: _Grid, workload_of: Callable[[Operation], Workload], folder: Path
+) -> Iterator[Case]:
     for values in product(*grid.table.values()):
         asked = dict(zip(grid.table, values, strict=True))
-        yield Case(grid.workload or workload_of(operation_of(asked)), asked)
+        if grid.binaries:
+            check_description(asked)
+        yield Case(grid.workload or workload_of(operation_of(asked)), asked, grid.binaries, folder)
 
 
 def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
@@ -68,16 +74,37 @@ def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
     table = {**matrix.axes, **explicit}
     if "shape" in own and "mlir" not in explicit:
         table.pop("mlir", None)
-    ops = set()
+    meaningful: set[str] = set()
+    kinds: dict[str, None] = {}
     for subject, workload in _subjects(table, explicit):
-        (op,) = subject["op"]
-        ops.add(op)
-        applicable = {key: values for key, values in table.items() if op in KEYS[key].ops}
-        yield _Grid(where, {**applicable, **subject}, workload)
-    for key in own:
-        if not ops.intersection(KEYS[key].ops):
-            names = " or ".join(op for op in OPS if op in ops)
-            _log.warning("%s: %s means nothing to op %s, and is ignored", where, key, names)
+        op = str(subject["op"][0])
+        for source, binaries in _sources(table, explicit):
+            keys = applicable_keys(op, source.get("toolchain", ("builtin",))[0])
+            meaningful |= keys
+            kinds[f"{'a prebuilt' if binaries else 'op'} {op}"] = None
+            applicable = {key: values for key, values in table.items() if key in keys}
+            yield _Grid(where, {**applicable, **subject, **source}, workload, binaries)
+    for key in (key for key in own if key not in meaningful):
+        _log.warning("%s: %s means nothing to %s, and is ignored", where, key, " or ".join(kinds))
+
+
+def _sources(table: Table, explicit: Table) -> Iterator[tuple[Table, Binaries | None]]:
+    """The keys that say where the binaries come from, one toolchain or pair of files at a time."""
+    if not table.keys() & {"xclbin", "insts"}:
+        if "prebuilt" in table.get("toolchain", ()):
+            raise InputError('toolchain = "prebuilt" needs the keys xclbin and insts')
+        yield from (({"toolchain": (name,)}, None) for name in table.get("toolchain", ()))
+        if "toolchain" not in table:
+            yield {}, None
+        return
+    if not {"xclbin", "insts"} <= table.keys():
+        raise InputError("a prebuilt design needs both xclbin and insts")
+    for xclbin, insts in product(table["xclbin"], table["insts"]):
+        binaries = read_binaries(str(xclbin), str(insts))
+        if binaries.device not in explicit.get("device", [binaries.device]):
+            raise InputError(f"{insts} is for {binaries.device}, which contradicts the key device")
+        settled = {"xclbin": xclbin, "insts": insts, "device": binaries.device}
+        yield {"toolchain": ("prebuilt",), **{k: (v,) for k, v in settled.items()}}, binaries
 
 
 def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload | None]]:

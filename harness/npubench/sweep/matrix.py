@@ -10,7 +10,7 @@ from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 
-from npubench.cases.keys import KEYS, Key, as_text
+from npubench.cases.keys import KEYS, PATH_KEYS, Key, as_text
 from npubench.cases.spelling import Numbers, Text, Value, fold, suggestion
 from npubench.errors import InputError
 
@@ -31,6 +31,7 @@ class Matrix:
     axes: Table
     workloads: tuple[Table, ...]
     overrides: Table
+    folder: Path
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def read_matrix(source: MatrixSource, overrides: Mapping[str, object]) -> Matrix
         for number, workload in enumerate(workloads, 1):
             with blame(f"workload {number}"):
                 parsed_workloads.append(_table(workload, folder))
-    return Matrix(origin, parsed_axes, tuple(parsed_workloads), parsed_overrides)
+    return Matrix(origin, parsed_axes, tuple(parsed_workloads), parsed_overrides, folder)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, list[str]]:
@@ -137,8 +138,8 @@ def _table(table: object, folder: Path) -> Table:
         if key.name in parsed:
             raise InputError(f"'{key.name}' is given twice")
         parsed[key.name] = _values(key, written)
-    if "mlir" in parsed:
-        parsed["mlir"] = tuple(str(folder / str(path)) for path in parsed["mlir"])
+    for name in parsed.keys() & PATH_KEYS:
+        parsed[name] = tuple(str(folder / str(path)) for path in parsed[name])
     return parsed
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from npubench.cases.case import Case
-from npubench.cases.keys import COMPILER_KEYS
+from npubench.cases.keys import VARIANT_KEYS
 from npubench.errors import InputError
 from npubench.sweep.expansion import expand
 from npubench.sweep.matrix import MatrixSource, read_matrix
@@ -46,5 +46,5 @@ def _groups(cases: Sequence[Case]) -> list[Group]:
 
 def _swept(variants: Sequence[Case]) -> frozenset[str]:
     return frozenset(
-        name for name in COMPILER_KEYS if len({case.keys.get(name) for case in variants}) > 1
+        name for name in VARIANT_KEYS if len({case.keys.get(name) for case in variants}) > 1
     )

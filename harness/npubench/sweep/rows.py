@@ -1,6 +1,7 @@
 """From what became of a case to its result row."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from math import prod
@@ -26,6 +27,7 @@ class RowMaker:
     """`shared` holds the columns that are the same for a whole run."""
 
     shared: Row
+    flags: Sequence[str] = ()  # further ones that reproducing a case needs
 
     def __call__(self, variant: Variant, outcome: Outcome) -> Row:
         build, case = variant.build, variant.build.case
@@ -34,6 +36,8 @@ class RowMaker:
             **self.shared,
             "timestamp": datetime.now(UTC),
             "case_id": case.case_id,
+            "compiler": build.toolchain.label,
+            "commit": self.shared["commit"] or build.toolchain.commit,
             "workload": case.title,
             **cells(build.keys),
             "is_default": variant.is_default,
@@ -58,13 +62,12 @@ class RowMaker:
         for name, cell in cells(case.asked).items():
             words += ["--set", f"{name}={as_text(cell)}"]
         words += ["--seed", str(self.shared["seed"]), "--backend", str(self.shared["backend"])]
-        return shlex.join(words)
+        return shlex.join([*words, *self.flags])
 
 
 def geometry(artifact: Artifact) -> Row:
-    """The shapes that the toolchain chose, spelled as in a matrix."""
-    shapes = {"padded_shape": artifact.padded_shape, "block": artifact.block}
-    return {name: "x".join(map(str, shape)) if shape else None for name, shape in shapes.items()}
+    """The shape that the binary computes, spelled as in a matrix."""
+    return {"padded_shape": "x".join(map(str, artifact.padded_shape))}
 
 
 def _compile_columns(build: Built) -> Row:

@@ -4,7 +4,7 @@ The phases never overlap, so no time that one of them records includes another's
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,7 +15,8 @@ from npubench.backends.interface import Backend, Outcome, Variants
 from npubench.cases.operations import tensor_bytes
 from npubench.sweep.building import Built, Variant, build_group
 from npubench.sweep.plan import Group
-from npubench.toolchains.interface import Artifact, Toolchain
+from npubench.toolchains.interface import Artifact
+from npubench.toolchains.selection import Toolchains
 from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import Workload
 
@@ -37,7 +38,7 @@ Finished = tuple[Variant, Outcome]
 class _Batch:
     """Variants by workload and then by binary: those that share a binary are executed once."""
 
-    variants: dict[Workload, dict[str, list[Variant]]] = field(default_factory=dict)
+    variants: dict[Workload, dict[Hashable, list[Variant]]] = field(default_factory=dict)
     artifacts: dict[Workload, list[Artifact]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
     workload_bytes: int = 0
@@ -48,7 +49,7 @@ class _Batch:
         if workload not in self.variants:
             self.variants[workload] = {}
             self.workload_bytes += _footprint(workload)
-        twins = self.variants[workload].setdefault(artifact.binary_hash, [])
+        twins = self.variants[workload].setdefault(artifact.identity, [])
         if not twins:
             self.artifacts[workload].append(artifact)
         twins.append(variant)
@@ -69,7 +70,7 @@ def _footprint(workload: Workload) -> int:
 class Runner:
     """`announce` is told what is going on, for a progress display."""
 
-    toolchain: Toolchain
+    toolchains: Toolchains
     backend: Backend
     seed: int
     jobs: int
@@ -80,7 +81,7 @@ class Runner:
         batch = _Batch()
         with threadpool_limits(1, "blas"):
             for group in groups:
-                for variant in build_group(group, self.toolchain):
+                for variant in build_group(group, self.toolchains):
                     build = variant.build
                     self.announce(f"compiling {build.case.title}")
                     if not isinstance(build, Built):
@@ -101,7 +102,7 @@ class Runner:
             artifacts, by_binary = batch.artifacts[workload], batch.variants[workload]
             try:
                 ready.append(Variants(reference.result(), artifacts))
-                twins |= {artifact: by_binary[artifact.binary_hash] for artifact in artifacts}
+                twins |= {artifact: by_binary[artifact.identity] for artifact in artifacts}
             except Exception as fault:
                 outcome = Outcome.of_fault(fault)
                 yield from ((variant, outcome) for same in by_binary.values() for variant in same)
@@ -110,10 +111,13 @@ class Runner:
             for artifact, outcome in executions:
                 yield from ((variant, outcome) for variant in twins[artifact])
 
+    def _trials(self, workload: Workload) -> list[Trial]:
+        return make_trials(workload, self.seed) if self.backend.checks else []
+
     def _references(self, batch: _Batch, jobs: int) -> dict[Workload, Future[list[Trial]]]:
         pool = ThreadPoolExecutor(jobs)
         try:
-            futures = {w: pool.submit(make_trials, w, self.seed) for w in batch.variants}
+            futures = {w: pool.submit(self._trials, w) for w in batch.variants}
             self.announce(self.backend.preparation)
             self.backend.prepare()
             self.announce("computing references with IREE")

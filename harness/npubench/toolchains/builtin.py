@@ -11,13 +11,20 @@ from npubench.cases.case import Case
 from npubench.cases.keys import COMPILER_KEYS
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
+from npubench.errors import UnavailableError
+from npubench.npu.core import CoreProgram
+from npubench.npu.kernels import shipped_kernel
 from npubench.toolchains.interface import Artifact
+from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Operation
+from npubench.workloads.operations import Matmul, Operation
 
 
 class Builtin:
     label = "builtin"
+
+    def __init__(self) -> None:
+        self._programs: dict[object, tuple[CoreProgram | None, str | None]] = {}
 
     @cached_property
     def commit(self) -> str:
@@ -32,26 +39,52 @@ class Builtin:
     def build(self, case: Case) -> Artifact:
         operation = case.workload.operation
         asked: dict[str, Any] = {k: v for k, v in case.keys.items() if k in COMPILER_KEYS}
+        options = Options(**asked)
+        program, not_runnable = self._program_for(operation, options)
         start = time.perf_counter()
-        design = compile_design(operation, Options(**asked))
+        design = compile_design(operation, options, program)
         compile_s = time.perf_counter() - start
         resolved = {
             name: value
             for name, key in COMPILER_KEYS.items()
             if operation.op in key.ops and (value := getattr(design.options, name)) is not None
         }
+        if design.block:
+            resolved |= {"block": design.block, "block_order": "col"}
         return Artifact(
             xclbin=design.xclbin,
             insts=design.insts,
             buffers=design.buffers,
+            arguments=tuple(range(len(design.buffers))),
             arithmetic=_arithmetic(operation, design.options),
-            runnable=design.runnable,
+            not_runnable=not_runnable,
             keys={**case.keys, **resolved},
             padded_shape=design.padded_shape,
-            block=design.block,
             rewrites=design.rewrites,
             compile_s=compile_s,
         )
+
+    def _program_for(
+        self, operation: Operation, options: Options
+    ) -> tuple[CoreProgram | None, str | None]:
+        """The cores' program if they need one, or else why there is none."""
+        if not isinstance(operation, Matmul):
+            return None, None
+        kernel = options.kernel or shipped_kernel(options.device, operation.dtype)
+        wanted = options.device, operation.dtype, operation.out_dtype, kernel
+        if wanted not in self._programs:
+            try:
+                self._programs[wanted] = core_program(self._peano, *wanted), None
+            except UnavailableError as error:
+                self._programs[wanted] = None, str(error)
+        return self._programs[wanted]
+
+    @cached_property
+    def _peano(self) -> Peano:
+        peano = find_peano()
+        if peano is None:
+            raise UnavailableError(f"a matmul's core program is built by Peano: {HOW_TO_INSTALL}")
+        return peano
 
 
 def _arithmetic(operation: Operation, options: Options) -> Arithmetic | None:

@@ -1,13 +1,15 @@
 """What every toolchain does: case in, artifact out."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
+from npubench.cases.binaries import Argument
 from npubench.cases.case import Case
 from npubench.cases.keys import Keys
+from npubench.simulator.binding import Binding
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.storage import Storage
 
@@ -18,14 +20,32 @@ class Artifact:
 
     xclbin: bytes
     insts: bytes
-    buffers: tuple[Storage, ...]  # the inputs and then the output, as the kernel takes them
+    buffers: tuple[Storage, ...]  # of the inputs and then the output
+    arguments: tuple[Argument, ...]  # the order in which the kernel takes them
     arithmetic: Arithmetic | None  # None if the design does not compute the workload's result
-    runnable: bool  # on an NPU
     keys: Keys  # the case's keys, defaults resolved
     padded_shape: tuple[int, ...]
-    block: tuple[int, int, int] | None
-    rewrites: Mapping[str, int]
-    compile_s: float
+    binding: Binding | None = None  # for the simulator, if the cores have no parameter block
+    not_runnable: str | None = None  # why it cannot go to an NPU
+    rewrites: Mapping[str, int] = field(default_factory=dict)
+    compile_s: float | None = None
+
+    @property
+    def runnable(self) -> bool:
+        return self.not_runnable is None
+
+    @property
+    def argument_bytes(self) -> list[int]:
+        return [(self.buffers[a] if isinstance(a, int) else a).nbytes for a in self.arguments]
+
+    @property
+    def output_argument(self) -> int:
+        return self.arguments.index(len(self.buffers) - 1)
+
+    @property
+    def identity(self) -> Hashable:
+        """Artifacts of one workload that share this are launched once."""
+        return self.binary_hash, self.buffers, self.arguments, self.arithmetic, self.binding
 
     @cached_property
     def binary_hash(self) -> str:
@@ -38,7 +58,7 @@ class Toolchain(Protocol):
         """Names the compiler under test."""
 
     @property
-    def commit(self) -> str:
+    def commit(self) -> str | None:
         """Its revision."""
 
     def build(self, case: Case) -> Artifact:

@@ -1,0 +1,58 @@
+"""Binaries from another compiler, as a toolchain that compiles nothing."""
+
+from typing import Any
+
+from npubench.cases.binaries import arguments_of
+from npubench.cases.case import Case
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel
+from npubench.simulator.binding import Binding, CopyBinding, MatmulBinding
+from npubench.toolchains.interface import Artifact
+from npubench.workloads.check import Arithmetic
+from npubench.workloads.operations import Matmul
+from npubench.workloads.storage import Storage
+
+
+class Prebuilt:
+    label = "prebuilt"
+    commit = None
+
+    def build(self, case: Case) -> Artifact:
+        assert case.binaries
+        operation = case.workload.operation
+        keys: dict[str, Any] = dict(case.keys)
+        tile = keys.get("tile")
+        binding: Binding = CopyBinding()
+        arithmetic = Arithmetic()
+        if isinstance(operation, Matmul):
+            kernel = keys.setdefault("kernel", _likely_kernel(operation, keys.get("block")))
+            binding = MatmulBinding(
+                k=operation.k,
+                dtype=operation.dtype,
+                out_dtype=operation.out_dtype,
+                kernel=kernel,
+                tile=tile,
+                block=keys.get("block"),
+                blocks_by_column=keys["block_order"] == "col",
+                a_transposed=operation.a_transposed,
+                b_transposed=operation.b_transposed,
+            )
+            arithmetic = Arithmetic(kernel.is_block_float, tile and tile[2], tile and tile[:2])
+        inputs = (Storage(operation.dtype, shape, shape) for shape in operation.input_shapes)
+        output = Storage(operation.out_dtype, operation.output_shape, operation.output_shape)
+        return Artifact(
+            xclbin=case.binaries.xclbin,
+            insts=case.binaries.insts,
+            buffers=(*inputs, output),
+            arguments=arguments_of(keys.get("args"), operation.op),
+            arithmetic=arithmetic,
+            binding=binding,
+            keys=keys,
+            padded_shape=operation.shape,
+        )
+
+
+def _likely_kernel(matmul: Matmul, block: tuple[int, ...] | None) -> Kernel:
+    """Sets the modelled core rate. Most public binaries hold mlir-aie's stock kernel."""
+    is_scalar = block == (1, 1, 1) or matmul.dtype in (DType.F32, DType.I32)
+    return Kernel.SCALAR if is_scalar else Kernel.IRON_PEANO
