@@ -52,6 +52,8 @@ def _load_cores(
     compute: Compute, allocations: Mapping[str, Allocation], code: CoreProgram | None
 ) -> Iterator[cdo.Command]:
     placed = _placed(compute, allocations)
+    if placed.repeats >> 32:
+        raise IllegalError(f"kernel_repeats = {placed.repeats} does not fit a core's 32-bit count")
     stack = min(min(operand.addresses) for operand in placed.operands) - parameters.BLOCK_BYTES
     if code and code.stack_bytes > stack:
         raise IllegalError(

@@ -9,7 +9,9 @@ from npubench.compiler.pattern import Dim, Dims, Pattern, divisors, fold, split,
 from npubench.npu import bd
 from npubench.npu.bd import Bd
 from npubench.npu.channels import MAX_RUNS
-from npubench.npu.device import WORD, Kind
+from npubench.npu.device import RESOURCES, WORD, Kind
+
+RING_BDS = RESOURCES[Kind.MEM].bds // 2  # what one channel of a memory tile can reach
 
 
 class Limits(NamedTuple):

@@ -67,10 +67,9 @@ class _Tiler:
         plan, matmul = self.plan, self.plan.matmul
         a = self._operand(0, ("k", "m") if matmul.a_transposed else ("m", "k"))
         b = self._operand(1, ("n", "k") if matmul.b_transposed else ("k", "n"))
-        # An operand that a later round uses again is fetched once, with all of K.
-        keep_a, keep_b = self.rounds["n"] > 1, self.rounds["m"] > 1
-        fill_a, feed_a = self._input(a, "m", keep_a, rounds_held=1)
-        fill_b, feed_b = self._input(b, "n", keep_b, self.rounds["n"] if keep_b else 1)
+        keep_a, keep_b = plan.kept
+        fill_a, feed_a = self._input(a, "m")
+        fill_b, feed_b = self._input(b, "n")
         trips = nest([("trip", range(plan.fill_tiles))], [*feed_a, *feed_b])
         streamed = [*([] if keep_a else fill_a), *([] if keep_b else fill_b), *trips]
         body = nest([("k", range(0, self.tiles["k"], plan.fill_tiles))], streamed)
@@ -115,19 +114,17 @@ class _Tiler:
             row=operand.in_host.dims[1][0],
         )
 
-    def _input(
-        self, operand: _Operand, axis: Axis, kept: bool, rounds_held: int
-    ) -> tuple[list[Node], list[Node]]:
+    def _input(self, operand: _Operand, axis: Axis) -> tuple[list[Node], list[Node]]:
         """The transfers of one L2 fill, and those of one trip, for every row or every column."""
         channel = "AB".index(operand.name)
         strides, size = operand.tile_strides, operand.plain.length
-        k_tiles = self.tiles["k"] if kept else self.plan.fill_tiles
+        kept, (rounds_held, k_tiles) = self.plan.kept[channel], self.plan.fills[channel]
         round_stride = self.owned[axis][0].step * strides[axis]
         in_l3 = ((rounds_held, round_stride), (k_tiles, strides["k"]), *operand.in_host.dims)
         in_l2 = Pattern(0, dense(extent for extent, _ in in_l3))
         l3_steps = [("batch", strides["batch"]), (axis, strides[axis])]
         l2_steps = [("trip", size)]
-        if rounds_held > 1:
+        if kept and axis == "n":
             l2_steps.append((f"{axis}_round", k_tiles * size))
         else:
             l3_steps.append((f"{axis}_round", round_stride))

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
-from npubench.compiler.descriptors import descriptors_for, fits, to_words
+from npubench.compiler.descriptors import RING_BDS, descriptors_for, fits, to_words
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options, Side
 from npubench.compiler.packing import pack_patterns
-from npubench.compiler.passes.l2_layout import laid_out, lay_out_pattern
+from npubench.compiler.passes.l2_layout import XOR_ROW_BYTES, laid_out, lay_out_pattern, pair_swap
 from npubench.compiler.passes.transposition import choose_order, permuted
 from npubench.compiler.pattern import Pattern, dense, divisors
 from npubench.compiler.program import Buffer
-from npubench.npu.device import DEVICES, L2_BYTES, RESOURCES, WORD, Kind
+from npubench.npu.device import DEVICES, L2_BYTES, WORD, Kind
 from npubench.workloads.operations import Pack, Shape
 from npubench.workloads.storage import Storage
 
@@ -88,12 +88,12 @@ class PackPlan:
         return Buffer(Kind.MEM, elements, size, depth=self.depth, row=region.piece[-1])
 
 
-def pack_plans(pack: Pack, asked: Options) -> Iterator[PackPlan]:
+def plan_pack(pack: Pack, asked: Options) -> PackPlan:
     device = DEVICES[asked.device]
     if asked.columns and asked.columns > device.columns:
         raise IllegalError(f"columns = {asked.columns}, and {device.name} has {device.columns}")
     plan = PackPlan(pack, asked, asked.columns or device.columns, asked.depth_ab or 2)
-    yield replace(plan, regions=_Cutter(plan).regions())
+    return replace(plan, regions=_Cutter(plan).regions())
 
 
 def _axes(pack: Pack) -> tuple[Axis, ...]:
@@ -148,8 +148,11 @@ class _Cutter:
                 )
 
     def _grown(self, axes: tuple[Axis, ...], sharers: int) -> Region:
-        word = WORD // self.element_bytes
-        region = Region(axes, (*(1 for _ in axes[1:]), word))
+        row_bytes = WORD
+        if self.plan.asked.l2_layout == "xor":
+            pair_swap(axes[-1].size, self.element_bytes)  # names the rule, if no piece has pairs
+            row_bytes = XOR_ROW_BYTES
+        region = Region(axes, (*(1 for _ in axes[1:]), row_bytes // self.element_bytes))
         while True:
             steps = (larger for larger in self._larger(region) if self._fits(larger, sharers))
             if (larger := next(steps, None)) is None:
@@ -184,18 +187,14 @@ class _Cutter:
         in_host = permuted(region.plain, order), region.packed
         if not all(fits(pattern, size, Kind.SHIM) for pattern in in_host):
             return False
-        buffer = plan.l2_buffer(region)
+        buffer = laid_out(plan.l2_buffer(region), layout)
         in_l2 = permuted(region.in_l2, order), region.in_l2
         if layout != "xor" and not fits(in_l2[0], size, Kind.MEM):
             return False
         try:
-            buffer = laid_out(buffer, layout)
             laps = [lay_out_pattern(pattern, buffer, layout) for pattern in in_l2]
         except IllegalError:
-            return len(region.axes) == 1 or prod(region.piece[:-1]) == 1  # a row may yet grow
+            return False
         bds = max(sum(len(descriptors_for(p, size, Kind.MEM)) for p in lap) for lap in laps)
         copies = sharers * plan.depth
-        return (
-            copies * bds <= RESOURCES[Kind.MEM].bds // 2
-            and copies * buffer.footprint * size <= L2_BYTES
-        )
+        return copies * bds <= RING_BDS and copies * buffer.footprint * size <= L2_BYTES

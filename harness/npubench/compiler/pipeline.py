@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from npubench.compiler.configuration import configure
 from npubench.compiler.control import control_stream
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.matmul_plan import MatmulPlan, matmul_plans
+from npubench.compiler.matmul_defaults import matmul_plans
+from npubench.compiler.matmul_plan import MatmulPlan
 from npubench.compiler.matmul_tiling import tile_matmul
 from npubench.compiler.memory import allocate
 from npubench.compiler.options import Options, Side
-from npubench.compiler.pack_pieces import PackPlan, pack_plans
+from npubench.compiler.pack_pieces import PackPlan, plan_pack
 from npubench.compiler.pack_tiling import tile_pack
 from npubench.compiler.passes.canonicalize import canonicalize
 from npubench.compiler.passes.chain_bds import chain_bds
@@ -22,7 +24,7 @@ from npubench.compiler.passes.stride_transfer import transfer_strides
 from npubench.compiler.passes.subsumption import subsume
 from npubench.compiler.passes.transposition import transpose
 from npubench.compiler.program import Program
-from npubench.compiler.schedule import schedule
+from npubench.compiler.schedule import check_control_size, least_control_bytes, schedule
 from npubench.compiler.verify import verify
 from npubench.npu import cdo, pdi, xclbin
 from npubench.npu.core import CoreProgram
@@ -47,19 +49,44 @@ class Design:
     stages: tuple[tuple[str, Program], ...]  # the program after each pass
 
 
+class _Placed(NamedTuple):
+    """A plan that fits the array. Its control code is still to be written."""
+
+    plan: MatmulPlan | PackPlan
+    stages: tuple[tuple[str, Program], ...]
+    configuration: list[cdo.Command]
+    least_bytes: int  # of control code
+
+    @property
+    def program(self) -> Program:
+        return self.stages[-1][1]
+
+
 def compile_design(
     operation: Operation, options: Options, program: CoreProgram | None = None
 ) -> Design:
     """Raises `IllegalError` if the device cannot express what the options ask for."""
-    designs, refusals = [], []
+    candidates, refusals = [], []
     for variant in _variants(options):
         try:
-            designs.append(_first_that_fits(operation, variant, program))
+            candidates.append(_first_that_fits(operation, variant, program))
         except IllegalError as refusal:
             refusals.append(refusal)
-    if not designs:
+    best: Design | None = None
+    tried = []
+    for placed in sorted(candidates, key=lambda placed: placed.least_bytes):
+        shim_work = placed.program.body, placed.program.buffers
+        if shim_work in tried or (best and len(best.insts) <= placed.least_bytes):
+            continue
+        tried.append(shim_work)
+        try:
+            design = _emit(placed, has_code=program is not None)
+        except IllegalError as refusal:
+            refusals.insert(0, refusal)
+            continue
+        best = best if best and len(best.insts) <= len(design.insts) else design
+    if best is None:
         raise refusals[0]
-    best = min(designs, key=lambda design: len(design.insts))
     return replace(best, options=_with_sides(best.options, options, "auto"))
 
 
@@ -93,23 +120,20 @@ def _with_sides(options: Options, asked: Options, side: Side) -> Options:
     )
 
 
-def _first_that_fits(operation: Operation, options: Options, code: CoreProgram | None) -> Design:
-    plans: list[MatmulPlan | PackPlan] = (
-        [*matmul_plans(operation, options)]
-        if isinstance(operation, Matmul)
-        else [*pack_plans(operation, options)]
-    )
-    for plan in plans[:-1]:
+def _first_that_fits(operation: Operation, options: Options, code: CoreProgram | None) -> _Placed:
+    if not isinstance(operation, Matmul):
+        return _place(plan_pack(operation, options), code)
+    refusals = []
+    for plan in matmul_plans(operation, options):
         try:
-            return _compile(plan, code)
-        except IllegalError:
-            continue
-    return _compile(plans[-1], code)  # the most frugal, so its refusal names a true limit
+            return _place(plan, code)
+        except IllegalError as refusal:
+            refusals.append(refusal)
+    raise refusals[-1]  # of the most frugal plan, so it names a true limit
 
 
-def _compile(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> Design:
+def _place(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> _Placed:
     options = plan.options
-    device = DEVICES[options.device]
     program = tile_matmul(plan) if isinstance(plan, MatmulPlan) else tile_pack(plan)
     allocate(program)  # refuses a plan that is too large before the passes are paid for
     stages = [("tiling", program)]
@@ -117,13 +141,21 @@ def _compile(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> Design:
         program = run_pass(program)
         verify(program, after=name)
         stages.append((name, program))
-    configuration = configure(program, device, code)
-    tasks = schedule(program)
+    configuration = configure(program, DEVICES[options.device], code)
+    least_bytes = least_control_bytes(program, options.chain_bds)
+    return _Placed(plan, tuple(stages), configuration, least_bytes)
+
+
+def _emit(placed: _Placed, has_code: bool) -> Design:
+    plan, options = placed.plan, placed.plan.options
+    device = DEVICES[options.device]
+    check_control_size(placed.least_bytes)
+    tasks = schedule(placed.program)
     if options.chain_bds:
         tasks = chain_bds(tasks)
     if options.fold_waits:
         tasks = fold_waits(tasks)
-    image = pdi.wrap(cdo.encode(configuration))
+    image = pdi.wrap(cdo.encode(placed.configuration))
     return Design(
         xclbin=xclbin.encode(Partition(image, device.columns, (device.first_column,))),
         insts=control_stream(tasks, device),
@@ -132,6 +164,6 @@ def _compile(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> Design:
         padded_shape=plan.padded_shape,
         block=plan.block,
         rewrites={name: tasks.rewrites.get(name, 0) for name in _COUNTED},
-        runnable=program.compute is None or code is not None,
-        stages=tuple(stages),
+        runnable=placed.program.compute is None or has_code,
+        stages=placed.stages,
     )

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from npubench.compiler.descriptors import LIMITS, addressing_fields, descriptors_for, to_words
+from npubench.compiler.descriptors import addressing_fields, descriptors_for
 from npubench.compiler.errors import IllegalError, VerificationError
 from npubench.compiler.memory import Allocation
 from npubench.compiler.pattern import Pattern, separate
@@ -54,11 +54,6 @@ def _ring_bds(end: End, role: Role, buffer: Buffer, allocation: Allocation) -> t
     bds: list[Bd] = []
     for address, (part, lap) in product(allocation.addresses, _laps_by_part(end, buffer)):
         descriptors = [d for pattern in lap for d in descriptors_for(pattern, size, kind)]
-        if kind is Kind.CORE and len(descriptors) > 1:
-            raise IllegalError(
-                f"a core's buffer has one BD, which holds {LIMITS[kind]}; "
-                f"{end.buffer} needs {to_words(lap[0], size)}"
-            )
         chain = [
             addressing_fields(d.dims, d.iteration, kind)._replace(
                 address=(window + address) // WORD + d.base, use_next=1
@@ -86,7 +81,7 @@ def _laps_by_part(end: End, buffer: Buffer) -> list[tuple[int, tuple[Pattern, ..
 
 def _numbered(tile: Tile, requests: Sequence[_Request]) -> Iterator[Ring]:
     if tile.kind is Kind.MEM:
-        numbers = _memory_tile_channels(tuple((r.direction, len(r.bds)) for r in requests))
+        numbers = memory_tile_channels(tuple((r.direction, len(r.bds)) for r in requests))
     else:
         fitting = sum(len(r.bds) for r in requests) <= RESOURCES[tile.kind].bds
         numbers = tuple(r.channel or 0 for r in requests) if fitting else None
@@ -112,7 +107,7 @@ def _linked(bds: tuple[Bd, ...], first: int) -> tuple[Bd, ...]:
 
 
 @lru_cache(maxsize=256)
-def _memory_tile_channels(rings: tuple[tuple[Direction, int], ...]) -> tuple[int, ...] | None:
+def memory_tile_channels(rings: tuple[tuple[Direction, int], ...]) -> tuple[int, ...] | None:
     """Even and odd channels draw on separate halves of the BDs, so the parities are searched."""
     channels, bds, *_ = RESOURCES[Kind.MEM]
     for parities in product((0, 1), repeat=len(rings)):

@@ -20,6 +20,8 @@ from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Kind
 
 _BYTES_PER_BD = 24 * WORD  # a block write and a patch
+_BYTES_PER_PUSH = 6 * WORD
+_PATCH_REACH = 1 << 32  # AMD's tools refuse a wider offset
 
 
 class Task(NamedTuple):
@@ -59,17 +61,23 @@ class Schedule:
     wait_across_columns: bool = False
 
 
-def schedule(program: Program) -> Schedule:
-    lowered = {
-        transfer: descriptors_for(transfer.pattern, _element_bytes(program, transfer), Kind.SHIM)
-        for transfer, _ in walk(program.body)
-    }
-    check_control_size(
-        _BYTES_PER_BD
-        * sum(
-            len(lowered[t]) * prod(len(x.values) for x in loops) for t, loops in walk(program.body)
-        )
+def least_control_bytes(program: Program, chained: bool) -> int:
+    """A lower bound, found without unrolling."""
+    bds = sum(
+        len(_descriptors(program, transfer)) * prod(len(loop.values) for loop in loops)
+        for transfer, loops in walk(program.body)
     )
+    return bds * (_BYTES_PER_BD if chained else _BYTES_PER_BD + _BYTES_PER_PUSH)
+
+
+def schedule(program: Program) -> Schedule:
+    for name, buffer in program.buffers.items():
+        if (size := buffer.elements * buffer.element_bytes) > _PATCH_REACH:
+            raise IllegalError(
+                f"{name} takes {size} bytes once padded, "
+                f"and an address patch reaches {_PATCH_REACH >> 30} GiB into a buffer"
+            )
+    lowered = {transfer: _descriptors(program, transfer) for transfer, _ in walk(program.body)}
     descriptors: dict[tuple[str, Role], list[Descriptor]] = {}
     for transfer, offset in _unrolled(program.body, {}):
         words = offset * _element_bytes(program, transfer) // WORD
@@ -87,6 +95,10 @@ def check_control_size(size: int) -> None:
             f"the control code needs {size >> 20} MiB or more, and the driver holds at most "
             f"{txn.MAX_BYTES >> 20} MiB of instructions"
         )
+
+
+def _descriptors(program: Program, transfer: Transfer) -> list[Descriptor]:
+    return descriptors_for(transfer.pattern, _element_bytes(program, transfer), Kind.SHIM)
 
 
 def _element_bytes(program: Program, transfer: Transfer) -> int:

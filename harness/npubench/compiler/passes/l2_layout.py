@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
-import numpy as np
-from numpy.typing import NDArray
-
-from npubench.compiler.descriptors import LIMITS
+from npubench.compiler.descriptors import LIMITS, RING_BDS
 from npubench.compiler.errors import IllegalError, VerificationError
-from npubench.compiler.pattern import Dims, Pattern, fold, separate, volume
+from npubench.compiler.pattern import Dims, Pattern, fold, separate
 from npubench.compiler.program import ROLES, Buffer, Program
-from npubench.npu.device import L2_BANK_WIDTH, RESOURCES, Kind
+from npubench.compiler.swizzle import Swizzle, chain, swizzle_for
+from npubench.npu.device import L2_BANK_WIDTH, Kind
 
-_RING_BDS = RESOURCES[Kind.MEM].bds // 2
+XOR_ROW_BYTES = 2 * L2_BANK_WIDTH  # the shortest row with a pair to swap, and the cheapest in BDs
 
 
 def lay_out_l2(program: Program, layout: str) -> Program:
@@ -37,12 +36,6 @@ def lay_out_l2(program: Program, layout: str) -> Program:
 def laid_out(buffer: Buffer, layout: str) -> Buffer:
     if layout == "padded":
         return buffer._replace(row_padding=L2_BANK_WIDTH // buffer.element_bytes)
-    row_bytes = buffer.row * buffer.element_bytes
-    if layout == "xor" and row_bytes % (2 * L2_BANK_WIDTH):
-        raise IllegalError(
-            f"l2_layout = xor swaps pairs of {L2_BANK_WIDTH}-byte groups, "
-            f"and a tile row of {row_bytes} bytes is not made of such pairs"
-        )
     return buffer
 
 
@@ -51,7 +44,7 @@ def lay_out_pattern(pattern: Pattern, buffer: Buffer, layout: str) -> tuple[Patt
     if layout == "padded":
         return (_padded(pattern, buffer.row, buffer.row + buffer.row_padding),)
     if layout == "xor":
-        return _swizzled(pattern, buffer.row, L2_BANK_WIDTH // buffer.element_bytes)
+        return _swizzled(pattern, pair_swap(buffer.row, buffer.element_bytes))
     return (pattern,)
 
 
@@ -69,38 +62,24 @@ def _padded(pattern: Pattern, row: int, pitch: int) -> Pattern:
     return Pattern(pattern.base // row * pitch + pattern.base % row, fold(dims))
 
 
-def xor_column(row: NDArray[np.int64], column: NDArray[np.int64], group: int) -> NDArray[np.int64]:
-    """Where an element is stored in its row: odd rows swap neighbouring groups."""
-    return column ^ (row & 1) * group
+def pair_swap(row: int, element_bytes: int) -> Swizzle:
+    """The swizzle of one bit: odd rows swap neighbouring groups of a bank's width."""
+    swizzle = swizzle_for(row, 8 * element_bytes, XOR_ROW_BYTES, 8 * L2_BANK_WIDTH, most_bits=1)
+    if swizzle is None or not swizzle.mask:
+        raise IllegalError(
+            f"l2_layout = xor swaps pairs of {L2_BANK_WIDTH}-byte groups, "
+            f"and a tile row of {row * element_bytes} bytes holds no pair"
+        )
+    return swizzle
 
 
 @lru_cache(maxsize=256)
-def _swizzled(pattern: Pattern, row: int, group: int) -> tuple[Pattern, ...]:
-    """A swap is a negative stride, which no BD has. So a chain of BDs takes the addresses."""
-    rows, columns = np.divmod(pattern.addresses(), row)
-    addresses = rows * row + xor_column(rows, columns, group)
-    chain: list[Pattern] = []
-    while addresses.size:
-        if len(chain) == _RING_BDS:
-            raise IllegalError(
-                f"l2_layout = xor needs more than a memory-tile channel's {_RING_BDS} BDs "
-                f"for {pattern} over rows of {row} elements"
-            )
-        chain.append(_longest_prefix(addresses))
-        addresses = addresses[chain[-1].length :]
-    return tuple(chain)
-
-
-def _longest_prefix(addresses: NDArray[np.int64]) -> Pattern:
-    """Takes each dimension as far as it goes, from the innermost out."""
-    dims: Dims = ()
-    while len(dims) < LIMITS[Kind.MEM].dimensions and 2 * volume(dims) <= addresses.size:
-        block = volume(dims)
-        blocks = addresses[: addresses.size // block * block].reshape(-1, block)
-        stride = int(blocks[1, 0] - blocks[0, 0])
-        follows = (np.diff(blocks, axis=0) == stride).all(axis=1)
-        size = len(blocks) if follows.all() else 1 + int(follows.argmin())
-        if stride <= 0 or size == 1:
-            break
-        dims = ((size, stride), *dims)
-    return Pattern(int(addresses[0]), dims)
+def _swizzled(pattern: Pattern, swizzle: Swizzle) -> tuple[Pattern, ...]:
+    patterns = chain(swizzle.stored(pattern.addresses()), LIMITS[Kind.MEM].dimensions)
+    ring = tuple(islice(patterns, RING_BDS + 1))
+    if len(ring) > RING_BDS:
+        raise IllegalError(
+            f"l2_layout = xor needs more than a memory-tile channel's {RING_BDS} BDs "
+            f"for {pattern} over rows of {swizzle.columns} elements"
+        )
+    return ring
