@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.memory import Allocation, allocate, buffers_by_tile
@@ -16,9 +17,22 @@ from npubench.npu.device import RESOURCES, Device, Kind
 from npubench.npu.parameters import CoreOperand, CoreParameters
 
 
-def configure(program: Program, device: Device, code: CoreProgram | None) -> list[cdo.Command]:
+class Placement(NamedTuple):
+    allocations: Mapping[str, Allocation]
+    rings: Sequence[Ring]
+    code: CoreProgram | None
+
+
+def place(program: Program, code: CoreProgram | None) -> Placement:
+    """Gives out memory, locks, channels and BDs, and refuses a program that needs too many."""
     allocations = allocate(program)
-    rings = build_rings(program, allocations)
+    if program.compute:
+        _check_core(_placed(program.compute, allocations), code)
+    return Placement(allocations, build_rings(program, allocations), code)
+
+
+def configure(program: Program, placement: Placement, device: Device) -> list[cdo.Command]:
+    allocations, rings, code = placement
     commands: list[cdo.Command] = []
     if program.compute:
         commands += _load_cores(program.compute, allocations, code)
@@ -48,19 +62,19 @@ def _placed(compute: Compute, allocations: Mapping[str, Allocation]) -> CorePara
     )
 
 
-def _load_cores(
-    compute: Compute, allocations: Mapping[str, Allocation], code: CoreProgram | None
-) -> Iterator[cdo.Command]:
-    placed = _placed(compute, allocations)
-    if placed.repeats >> 32:
-        raise IllegalError(f"kernel_repeats = {placed.repeats} does not fit a core's 32-bit count")
+def _check_core(placed: CoreParameters, code: CoreProgram | None) -> None:
     stack = min(min(operand.addresses) for operand in placed.operands) - parameters.BLOCK_BYTES
     if code and code.stack_bytes > stack:
         raise IllegalError(
             f"the core program needs {code.stack_bytes} bytes of stack, "
             f"and the buffers leave {stack} of L1"
         )
-    block = parameters.encode(placed)
+
+
+def _load_cores(
+    compute: Compute, allocations: Mapping[str, Allocation], code: CoreProgram | None
+) -> Iterator[cdo.Command]:
+    block = parameters.encode(_placed(compute, allocations))
     for tile in compute.tiles:
         dma = [Channel(tile, d, n) for d in Direction for n in range(RESOURCES[Kind.CORE].channels)]
         yield core.set_control(tile, "enable", False)

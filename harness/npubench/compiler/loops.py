@@ -8,6 +8,8 @@ from npubench.compiler.program import Loop, Node, Transfer, walk
 
 def absorb(transfer: Transfer, variable: str, values: range) -> Transfer:
     """One transfer that does the trips for these values of a loop's variable."""
+    if len(values) == 1 and not transfer.steps:
+        return transfer
     stride = transfer.step(variable)
     base, dims = transfer.pattern
     return Transfer(

@@ -68,7 +68,7 @@ def _plans(matmul: Matmul, asked: Options, most_rows: int, largest: int) -> Iter
     ks = [given_k] if given_k else _k_choices(matmul, k0, asked.l2_k)
     # Halving K is cheaper than giving up a buffer; going further is not.
     for (depth_ab, depth_c), k in [*product(depths, ks[:2]), *product(depths, ks[2:])]:
-        for fill_tiles in _fill_choices(matmul, k, (rounds_m, rounds_n), asked.l2_k):
+        for fill_tiles in _fill_choices(matmul, k, (rounds_m, rounds_n), asked):
             yield MatmulPlan(
                 *(matmul, asked, (rows, columns), (m, n, k)),
                 *((rounds_m, rounds_n), fill_tiles, depth_ab, depth_c),
@@ -99,6 +99,8 @@ def _check_keys(matmul: Matmul, asked: Options) -> None:
             f"tile {_spell(asked.tile)} is not made of whole {_spell(block)} blocks, "
             f"in which {device.name}'s cores take {matmul.dtype}"
         )
+    if asked.kernel_repeats >> 32:
+        raise IllegalError(f"kernel_repeats = {asked.kernel_repeats} is over a core's 32-bit count")
     shipped = shipped_kernel(asked.device, matmul.dtype)
     if asked.kernel and asked.kernel.is_block_float and not shipped.is_block_float:
         raise IllegalError(f"kernel {asked.kernel} needs bf16 inputs on npu4")
@@ -162,8 +164,8 @@ def _k_choices(matmul: Matmul, unit: int, l2_k: int | None) -> list[int]:
     return [k for k in range(largest, 0, -unit) if l2_k % k == 0] or [unit]
 
 
-def _fill_choices(matmul: Matmul, k: int, rounds: tuple[int, int], l2_k: int | None) -> list[int]:
-    trips = -(-matmul.k // k)
+def _fill_choices(matmul: Matmul, k: int, rounds: tuple[int, int], asked: Options) -> list[int]:
+    trips, l2_k = -(-matmul.k // k), asked.l2_k
     if l2_k is not None:
         if l2_k % k:
             raise IllegalError(f"l2_k = {l2_k} is not a multiple of the tile's K, {k}")
@@ -175,6 +177,8 @@ def _fill_choices(matmul: Matmul, k: int, rounds: tuple[int, int], l2_k: int | N
         return [l2_k // k]
     if min(rounds) > 1:
         return [trips]
+    if asked.l2_layout == "xor":  # every tile of a fill costs BDs of its own
+        return [1]
     widths = divisors(trips)
     wanted = max(
         width for width in widths if width == 1 or width * k * matmul.dtype.bytes <= _FILL_BYTES

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from npubench.compiler.configuration import configure
+from npubench.compiler.configuration import Placement, configure, place
 from npubench.compiler.control import control_stream
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.matmul_defaults import matmul_plans
@@ -24,7 +24,7 @@ from npubench.compiler.passes.stride_transfer import transfer_strides
 from npubench.compiler.passes.subsumption import subsume
 from npubench.compiler.passes.transposition import transpose
 from npubench.compiler.program import Program
-from npubench.compiler.schedule import check_control_size, least_control_bytes, schedule
+from npubench.compiler.schedule import Schedule, check_control_size, least_control_bytes, schedule
 from npubench.compiler.verify import verify
 from npubench.npu import cdo, pdi, xclbin
 from npubench.npu.core import CoreProgram
@@ -54,12 +54,24 @@ class _Placed(NamedTuple):
 
     plan: MatmulPlan | PackPlan
     stages: tuple[tuple[str, Program], ...]
-    configuration: list[cdo.Command]
+    placement: Placement
     least_bytes: int  # of control code
 
     @property
     def program(self) -> Program:
         return self.stages[-1][1]
+
+
+class _Written(NamedTuple):
+    placed: _Placed
+    tasks: Schedule
+    insts: bytes
+
+    def is_as_short_as(self, other: _Placed) -> bool:
+        """Whether writing the other's control code is sure to be in vain."""
+        mine, theirs = self.placed.program, other.program
+        same = (mine.body, mine.buffers) == (theirs.body, theirs.buffers)
+        return same or len(self.insts) <= other.least_bytes
 
 
 def compile_design(
@@ -72,21 +84,16 @@ def compile_design(
             candidates.append(_first_that_fits(operation, variant, program))
         except IllegalError as refusal:
             refusals.append(refusal)
-    best: Design | None = None
-    tried = []
+    written: list[_Written] = []
     for placed in sorted(candidates, key=lambda placed: placed.least_bytes):
-        shim_work = placed.program.body, placed.program.buffers
-        if shim_work in tried or (best and len(best.insts) <= placed.least_bytes):
-            continue
-        tried.append(shim_work)
-        try:
-            design = _emit(placed, has_code=program is not None)
-        except IllegalError as refusal:
-            refusals.insert(0, refusal)
-            continue
-        best = best if best and len(best.insts) <= len(design.insts) else design
-    if best is None:
+        if not any(rival.is_as_short_as(placed) for rival in written):
+            try:
+                written.append(_write_control(placed))
+            except IllegalError as refusal:
+                refusals.insert(0, refusal)
+    if not written:
         raise refusals[0]
+    best = _design(min(written, key=lambda rival: len(rival.insts)))
     return replace(best, options=_with_sides(best.options, options, "auto"))
 
 
@@ -141,29 +148,34 @@ def _place(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> _Placed:
         program = run_pass(program)
         verify(program, after=name)
         stages.append((name, program))
-    configuration = configure(program, DEVICES[options.device], code)
-    least_bytes = least_control_bytes(program, options.chain_bds)
-    return _Placed(plan, tuple(stages), configuration, least_bytes)
+    placement = place(program, code)
+    return _Placed(plan, tuple(stages), placement, least_control_bytes(program, options.chain_bds))
 
 
-def _emit(placed: _Placed, has_code: bool) -> Design:
-    plan, options = placed.plan, placed.plan.options
-    device = DEVICES[options.device]
+def _write_control(placed: _Placed) -> _Written:
+    options = placed.plan.options
     check_control_size(placed.least_bytes)
     tasks = schedule(placed.program)
     if options.chain_bds:
         tasks = chain_bds(tasks)
     if options.fold_waits:
         tasks = fold_waits(tasks)
-    image = pdi.wrap(cdo.encode(placed.configuration))
+    return _Written(placed, tasks, control_stream(tasks, DEVICES[options.device]))
+
+
+def _design(written: _Written) -> Design:
+    placed, tasks, insts = written
+    plan, options = placed.plan, placed.plan.options
+    device = DEVICES[options.device]
+    image = pdi.wrap(cdo.encode(configure(placed.program, placed.placement, device)))
     return Design(
         xclbin=xclbin.encode(Partition(image, device.columns, (device.first_column,))),
-        insts=control_stream(tasks, device),
+        insts=insts,
         options=options,
         buffers=plan.storage,
         padded_shape=plan.padded_shape,
         block=plan.block,
         rewrites={name: tasks.rewrites.get(name, 0) for name in _COUNTED},
-        runnable=placed.program.compute is None or has_code,
+        runnable=placed.program.compute is None or placed.placement.code is not None,
         stages=placed.stages,
     )
