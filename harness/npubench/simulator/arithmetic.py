@@ -1,6 +1,7 @@
 """What a matmul core computes, in numpy."""
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +11,42 @@ from npubench.npu.kernels import BFP_GROUP, BFP_MANTISSA_BITS
 from npubench.npu.parameters import CoreParameters
 
 Bytes = NDArray[np.uint8]
+_SAMPLED_BYTES = 128
 _F32_EXACT_I8_SUMS = 1024  # so many products of i8 stay within f32's 24 bits
+
+
+class _Tiles:
+    """Bytes that hash quickly, by a sample, and compare in full."""
+
+    def __init__(self, tiles: Bytes):
+        self.data = tiles.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self.data[:: len(self.data) // _SAMPLED_BYTES | 1])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Tiles) and self.data == other.data
+
+
+class _Format(NamedTuple):
+    """How an operand lies in L1. `size` is its M or N. K runs across the stored tile, or down."""
+
+    dtype: DType
+    size: int
+    size_block: int
+    k: int
+    k_block: int
+    k_is_across: bool
+    blocks_by_column: bool
+    block_float: bool
 
 
 def multiply(core: CoreParameters, a: Bytes, b: Bytes, c: Bytes | None = None) -> Bytes:
     """Adds the products of some trips to a C tile, or to zero. All are as they lie in L1."""
-    (m, n, k), (m0, n0, _) = core.tile, core.block
-    left = _operand(core, a, m, m0, k_is_across=not core.a_transposed)
-    right = _operand(core, b, n, n0, k_is_across=core.b_transposed)
-    if core.kernel.is_block_float:
-        left, right = _block_float(left), _block_float(right)
+    (m, n, k), (m0, n0, k0) = core.tile, core.block
+    order = core.blocks_by_column, core.kernel.is_block_float
+    left = _operand(_Tiles(a), _Format(core.dtype, m, m0, k, k0, not core.a_transposed, *order))
+    right = _operand(_Tiles(b), _Format(core.dtype, n, n0, k, k0, core.b_transposed, *order))
     out = core.out_dtype.numpy
     blocks = (n // n0, m // m0, m0, n0) if core.blocks_by_column else (m // m0, n // n0, m0, n0)
     to_rows = (1, 2, 0, 3) if core.blocks_by_column else (0, 2, 1, 3)
@@ -39,27 +66,28 @@ def multiply(core: CoreParameters, a: Bytes, b: Bytes, c: Bytes | None = None) -
     return in_blocks.ravel().view(np.uint8)
 
 
-def _operand(
-    core: CoreParameters, tiles: Bytes, size: int, block: int, k_is_across: bool
-) -> NDArray[Any]:
-    """The trips' tiles as one K by `size` matrix. K runs across the stored tile, or down it."""
-    k, k0 = core.tile[2], core.block[2]
-    rows, columns = ((size, block), (k, k0)) if k_is_across else ((k, k0), (size, block))
+@lru_cache(maxsize=64)  # a broadcast gives several cores the same bytes
+def _operand(tiles: _Tiles, form: _Format) -> NDArray[Any]:
+    """The trips' tiles as one K by `size` matrix."""
+    axes = (form.size, form.size_block), (form.k, form.k_block)
+    (rows, block_rows), (columns, block_columns) = axes if form.k_is_across else axes[::-1]
+    down, across = rows // block_rows, columns // block_columns
     # A block's row moves as one item, which is several times faster than element by element.
-    block_rows = tiles.view(f"V{columns[1] * core.dtype.bytes}")
-    down, across = rows[0] // rows[1], columns[0] // columns[1]
-    if core.blocks_by_column:
-        stored = block_rows.reshape(-1, across, down, rows[1]).transpose(0, 2, 3, 1)
+    items = np.frombuffer(tiles.data, f"V{block_columns * form.dtype.bytes}")
+    if form.blocks_by_column:
+        stored = items.reshape(-1, across, down, block_rows).transpose(0, 2, 3, 1)
     else:
-        stored = block_rows.reshape(-1, down, across, rows[1]).transpose(0, 1, 3, 2)
-    if k_is_across:
+        stored = items.reshape(-1, down, across, block_rows).transpose(0, 1, 3, 2)
+    if form.k_is_across:
         stored = stored.transpose(1, 2, 0, 3)
-    elements = stored.ravel().view(core.dtype.numpy)
-    if core.dtype is DType.BF16:
-        elements = np.left_shift(elements.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
-    return elements.reshape(size, -1).T if k_is_across else elements.reshape(-1, size)
+    values = stored.ravel().view(form.dtype.numpy)
+    if form.dtype is DType.BF16:
+        values = np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    matrix = values.reshape(form.size, -1).T if form.k_is_across else values.reshape(-1, form.size)
+    return _block_float(matrix) if form.block_float else matrix
 
 
+@np.errstate(all="ignore")
 def _block_float(operand: NDArray[np.float32]) -> NDArray[np.float32]:
     groups = np.ascontiguousarray(operand).reshape(-1, BFP_GROUP, operand.shape[1])
     _, exponent = np.frexp(np.abs(groups).max(axis=1, keepdims=True))

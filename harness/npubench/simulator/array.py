@@ -32,7 +32,7 @@ from npubench.simulator.errors import SimulationError
 from npubench.simulator.interpreter import Interpreter
 from npubench.simulator.profile import Profile
 
-_LOG_WORDS = 32 << 10  # of each core's operands between two batches of arithmetic
+_LOG_WORDS = 128 << 10  # of each core's operands between two batches of arithmetic
 _JITTER = 3.0  # the most that a duration grows, as a multiple of itself
 
 SHIM_CHANNELS = [

@@ -9,6 +9,8 @@ from npubench.simulator.engine.events import halt
 from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.engine.state import CHUNK_WORDS, Stop, Work
 
+_VECTOR_WORDS = 16  # a shorter run does not repay the set-up of a vectorised loop
+
 
 @compiled
 def word_at(descriptor: Record, position: int) -> int:
@@ -43,16 +45,17 @@ def _walk(state: Record, work: Work, agent: int, position: int, count: int, read
         for _ in range(descriptor.wrap1 - row % descriptor.wrap1):
             words = min(wrap0 - index0, count - done)
             start = row_start + index0 * step0
-            if step0 == 1 and reading:
-                copy_words(chunk, done, memory, start, words)
-            elif step0 == 1:
-                copy_words(memory, start, chunk, done, words)
+            if step0 != 1 or words < _VECTOR_WORDS:
+                for index in range(words):
+                    here, there = np.uint64(done + index), np.uint64(start + index * step0)
+                    if reading:
+                        chunk[here] = memory[there]
+                    else:
+                        memory[there] = chunk[here]
             elif reading:
-                for index in range(words):
-                    chunk[done + index] = memory[start + index * step0]
+                copy_words(chunk, done, memory, start, words)
             else:
-                for index in range(words):
-                    memory[start + index * step0] = chunk[done + index]
+                copy_words(memory, start, chunk, done, words)
             if tracks:
                 for word in range(start, start + words * step0, step0):
                     if not reading:
