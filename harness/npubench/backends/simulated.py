@@ -20,6 +20,12 @@ from npubench.workloads.trials import Trial
 _TIMING_ONLY = "not checked: timed without moving data"
 
 
+def failure_of(error: SimulationError) -> Outcome:
+    if isinstance(error, UnboundError):
+        return Outcome(Status.SKIPPED, f"not simulated: {error}")
+    return Outcome(Status.TIMEOUT if isinstance(error, DeadlockError) else Status.ERROR, str(error))
+
+
 @dataclass(frozen=True)
 class Simulator:
     profile: str | Path | None = None  # by default, this machine's or else the device's
@@ -51,12 +57,8 @@ class Simulator:
     def _outcome(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
         try:
             return self._simulate(artifact, trials)
-        except UnboundError as error:
-            return Outcome(Status.SKIPPED, f"not simulated: {error}")
-        except DeadlockError as error:
-            return Outcome(Status.TIMEOUT, str(error))
         except SimulationError as error:
-            return Outcome(Status.ERROR, str(error))
+            return failure_of(error)
         except Exception as fault:
             return Outcome.of_fault(fault)
 

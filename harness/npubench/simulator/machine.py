@@ -15,7 +15,16 @@ from npubench.simulator.binding import Binding
 from npubench.simulator.cores import find_cores
 from npubench.simulator.diagnosis import Diagnosis
 from npubench.simulator.engine.loop import run
-from npubench.simulator.engine.state import AGENTS, DESCRIPTOR, SPAN, STATE, STEP, Stop, Work
+from npubench.simulator.engine.state import (
+    AGENTS,
+    DESCRIPTOR,
+    FIRST_CORE,
+    SPAN,
+    STATE,
+    STEP,
+    Stop,
+    Work,
+)
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.interpreter import Interpreter, host_starts
 from npubench.simulator.profile import Profile, default_profile
@@ -143,7 +152,7 @@ def warm_up() -> None:
 
 
 def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
-    """Gives the timeline."""
+    """Gives the timeline, in which a channel's spans name its BDs."""
     state, spans = array.state, []
     while True:
         stop = Stop(run(array.states, work))
@@ -155,7 +164,11 @@ def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
         elif stop is Stop.QUIET and state["ended_at"] < 0:
             raise Diagnosis(array, work).deadlock()
         elif stop is Stop.QUIET:
-            return np.concatenate([work.timeline[:0], *spans])
+            timeline = np.concatenate([work.timeline[:0], *spans])
+            of_channels = timeline["agent"] < FIRST_CORE
+            numbers = timeline["descriptor"]
+            numbers[of_channels] = work.descriptors["bd"][numbers[of_channels]]
+            return timeline
         elif stop is not Stop.TIMELINE_FULL:
             raise Diagnosis(array, work).fault(stop)
 

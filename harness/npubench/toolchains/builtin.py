@@ -62,6 +62,7 @@ class Builtin:
             padded_shape=design.padded_shape,
             rewrites=design.rewrites,
             compile_s=compile_s,
+            stages=design.stages,
         )
 
     def _program_for(

@@ -9,6 +9,7 @@ from typing import Protocol
 from npubench.cases.binaries import Argument
 from npubench.cases.case import Case
 from npubench.cases.keys import Keys
+from npubench.compiler.program import Program
 from npubench.simulator.binding import Binding
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.storage import Storage
@@ -29,6 +30,7 @@ class Artifact:
     not_runnable: str | None = None  # why it cannot go to an NPU
     rewrites: Mapping[str, int] = field(default_factory=dict)
     compile_s: float | None = None
+    stages: tuple[tuple[str, Program], ...] = ()  # the DMA program after each pass
 
     @property
     def runnable(self) -> bool:
