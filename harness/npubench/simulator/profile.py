@@ -7,9 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from npubench.errors import InputError
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel
 
 SHIPPED = Path(__file__).parent / "profiles"
 
@@ -19,13 +28,15 @@ class _Section(BaseModel):
 
 
 class Firmware(_Section):
-    dispatch_us: NonNegativeFloat
+    dispatch_us: NonNegativeFloat  # to submit one launch and wait for it
+    batched_dispatch_us: NonNegativeFloat  # for each launch of a batch
     write_ns: NonNegativeFloat
     push_ns: NonNegativeFloat
     block_word_ns: NonNegativeFloat
     mask_write_ns: NonNegativeFloat
     patch_ns: NonNegativeFloat
-    wait_ns: NonNegativeFloat  # for each column
+    wait_ns: NonNegativeFloat
+    token_ns: NonNegativeFloat  # for each column of a wait
 
 
 class Dma(_Section):
@@ -36,19 +47,39 @@ class Dma(_Section):
     write_task_cycles: NonNegativeFloat
 
 
-class Dram(_Section):
+class Shim(_Section):
+    """A port, which the two channels that read, or the two that write, share."""
+
     channel_gbps: PositiveFloat
+    port_gbps: PositiveFloat
+    run_ns: NonNegativeFloat
+    page_ns: NonNegativeFloat
+
+
+class Dram(_Section):
     one_way_gbps: PositiveFloat
     both_ways_gbps: PositiveFloat
     run_ns: NonNegativeFloat
-    aliased_run_ns: NonNegativeFloat
-    aliasing_pitch_bytes: int
+    aliasing_penalty: NonNegativeFloat  # extra time for a byte, as a multiple of the usual
+    aliasing_pitch_bytes: PositiveInt
+    unaliased_run_bytes: PositiveInt
+    page_ns: NonNegativeFloat
+    page_bytes: PositiveInt
+    remembered_pages: PositiveInt  # by one channel
 
 
 class Core(_Section):
     trip_cycles: PositiveFloat
+    call_cycles: NonNegativeFloat
     zeroed_bytes_per_cycle: PositiveFloat
-    macs_per_cycle: dict[str, dict[str, PositiveFloat]]  # by kernel, then input type
+    accumulated_bytes_per_cycle: PositiveFloat  # of C, which each call loads and stores
+    macs_per_cycle: dict[Kernel, dict[DType, PositiveFloat]]  # of the inner loop
+
+    def rate(self, kernel: Kernel, dtype: DType) -> float | None:
+        """A kernel with no rate of its own takes that of mlir-aie's, or else the scalar loop's."""
+        stock = Kernel.IRON_PEANO_BFP16 if kernel.is_block_float else Kernel.IRON_PEANO
+        tables = (self.macs_per_cycle.get(name, {}) for name in (kernel, stock, Kernel.SCALAR))
+        return next((rates[dtype] for rates in tables if dtype in rates), None)
 
 
 class Profile(_Section):
@@ -59,12 +90,16 @@ class Profile(_Section):
     clock_mhz: PositiveFloat
     firmware: Firmware
     dma: Dma
+    shim: Shim
     dram: Dram
     core: Core
 
     @property
     def cycle_ns(self) -> float:
         return 1000 / self.clock_mhz
+
+    def describes(self, processor: str) -> bool:
+        return any(_words(name) <= _words(processor) for name in self.processors)
 
 
 def default_profile(device: str) -> Profile:
@@ -80,9 +115,8 @@ def select_profile(
         if profile.device != device:
             raise InputError(f"{requested}: this profile is for {profile.device}, not {device}")
         return profile
-    words = _words(processor or "")
     for profile in map(_shipped, shipped_names()):
-        if profile.device == device and any(_words(name) <= words for name in profile.processors):
+        if profile.device == device and profile.describes(processor or ""):
             return profile
     return default_profile(device)
 

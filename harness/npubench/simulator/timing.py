@@ -1,5 +1,7 @@
 """Prices a script's work by a profile. Overlap and contention come from the run itself."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,52 +9,100 @@ from npubench.npu.device import MEM_ROW, ROWS, WORD
 from npubench.npu.parameters import CoreParameters
 from npubench.simulator.engine.state import CHANNELS_PER_TILE
 from npubench.simulator.errors import UnmodelledError
-from npubench.simulator.profile import Profile
+from npubench.simulator.pages import Walk, pages_per_word
+from npubench.simulator.profile import Dram, Firmware, Profile
 from npubench.simulator.script import Cost, Script
 
 _LOAD_BYTES = 32  # one load of a core
 
+Floats = NDArray[np.float64]
+
+
+class Traffic(NamedTuple):
+    """For each descriptor, what one word asks for. No rate or duration of a profile enters."""
+
+    in_host: Floats
+    runs: Floats
+    pages: Floats  # that must be translated
+    aliasing: Floats  # from 0 to 1
+
+
+class Prices(NamedTuple):
+    """For each descriptor, the ns that one word takes of its channel and of what is shared."""
+
+    word_ns: Floats
+    port_ns: Floats
+    dram_ns: Floats
+    page_ns: Floats
+
+
+def traffic_of(descriptors: NDArray[np.void], dram: Dram) -> Traffic:
+    in_host, run, pitch = descriptors["in_host"] > 0, descriptors["run"], descriptors["pitch"]
+    pages = np.zeros(len(descriptors))
+    pages[in_host] = [
+        pages_per_word(walk, dram.page_bytes // WORD, dram.remembered_pages)
+        for walk in descriptors[list(Walk._fields)][in_host].tolist()
+    ]
+    # The larger the power of two in a pitch, the fewer of DRAM's banks its rows fall in.
+    aliasing = np.gcd(pitch * WORD, dram.aliasing_pitch_bytes) / dram.aliasing_pitch_bytes
+    can_alias = (pitch > 0) & (run * WORD < dram.unaliased_run_bytes)
+    return Traffic(in_host.astype(float), 1 / run, pages, aliasing * can_alias)
+
+
+def prices_of(traffic: Traffic, profile: Profile) -> Prices:
+    in_host, runs, pages, aliasing = traffic
+    shim, dram = profile.shim, profile.dram
+    # A channel makes one access a cycle, however few words it yields.
+    on_stream = np.maximum(WORD / profile.dma.stream_bytes_per_cycle, runs) * profile.cycle_ns
+    on_port = in_host * np.maximum(WORD / shim.port_gbps, runs * shim.run_ns) + pages * shim.page_ns
+    in_dram = WORD / dram.one_way_gbps * (1 + aliasing * dram.aliasing_penalty) + runs * dram.run_ns
+    alone = np.maximum(np.maximum(on_stream, on_port), in_host * WORD / shim.channel_gbps)
+    return Prices(alone, on_port, in_host * in_dram, pages * dram.page_ns)
+
 
 def price_descriptors(descriptors: NDArray[np.void], profile: Profile) -> None:
-    dma, dram = profile.dma, profile.dram
-    in_host, run = descriptors["in_host"] > 0, descriptors["run"]
     in_memory_tile = descriptors["channel"] // CHANNELS_PER_TILE % ROWS == MEM_ROW
-    setup = np.where(in_memory_tile, dma.memory_tile_bd_cycles, dma.bd_cycles)
+    setup = np.where(in_memory_tile, profile.dma.memory_tile_bd_cycles, profile.dma.bd_cycles)
     descriptors["setup_ns"] = setup * profile.cycle_ns
-    # A channel makes one access a cycle, however few words it yields.
-    on_stream = np.maximum(WORD / dma.stream_bytes_per_cycle, 1 / run) * profile.cycle_ns
-    descriptors["word_ns"] = np.maximum(on_stream, in_host * WORD / dram.channel_gbps)
-    pitch = descriptors["pitch"] * WORD
-    aliased = (pitch > 0) & (pitch % dram.aliasing_pitch_bytes == 0)
-    run_ns = np.where(aliased, dram.aliased_run_ns, dram.run_ns)
-    descriptors["dram_ns"] = in_host * np.maximum(WORD / dram.one_way_gbps, run_ns / run)
+    prices = prices_of(traffic_of(descriptors, profile.dram), profile)
+    for name, values in prices._asdict().items():
+        descriptors[name] = values
 
 
-def step_delays(script: Script, profile: Profile) -> NDArray[np.float64]:
-    """The firmware time before each step: that of every operation since the last step's."""
-    firmware = profile.firmware
-    prices = {
+def firmware_prices(firmware: Firmware) -> tuple[Floats, Floats]:
+    """By `Cost`: the ns for an operation, and for each of its words or columns."""
+    for_each = {
         Cost.WRITE: firmware.write_ns,
         Cost.PUSH: firmware.push_ns,
         Cost.BLOCK_WORD: firmware.block_word_ns,
         Cost.MASK_WRITE: firmware.mask_write_ns,
         Cost.PATCH: firmware.patch_ns,
-        Cost.WAIT: firmware.wait_ns,
+        Cost.WAIT: firmware.token_ns,
     }
+    once = [firmware.wait_ns * (cost is Cost.WAIT) for cost in Cost]
+    return np.array(once), np.array([for_each[cost] for cost in Cost])
+
+
+def step_delays(script: Script, profile: Profile) -> Floats:
+    """The firmware time before each step: that of every operation since the last step's."""
+    once, for_each = firmware_prices(profile.firmware)
     kinds, amounts = script.costs.T
-    spent = np.cumsum([0, *np.array([prices[cost] for cost in Cost])[kinds] * amounts])
-    delays: NDArray[np.float64] = np.diff(spent[script.steps["operation"]], prepend=0)
+    spent = np.concatenate([[0], np.cumsum(once[kinds] + for_each[kinds] * amounts)])
+    delays: Floats = np.diff(spent[script.steps["operation"]], prepend=0)
     return delays
 
 
 def trip_cycles(core: CoreParameters, profile: Profile) -> float:
-    rate = profile.core.macs_per_cycle.get(core.kernel, {}).get(core.dtype)
+    """Each call of the kernel loads and stores all of C, so a short K runs further from peak."""
+    costs = profile.core
+    rate = costs.rate(core.kernel, core.dtype)
     if rate is None:
         raise UnmodelledError(
             f"profile {profile.name} has no rate for kernel {core.kernel} on {core.dtype}"
         )
     m, n, k = core.tile
-    return profile.core.trip_cycles + core.repeats * m * n * k / rate
+    accumulating = m * n * core.out_dtype.bytes / costs.accumulated_bytes_per_cycle
+    return costs.trip_cycles + core.repeats * (costs.call_cycles + accumulating + m * n * k / rate)
 
 
 def loads_per_cycle(core: CoreParameters, cycles: float) -> float:

@@ -11,6 +11,7 @@ from npubench.simulator.engine.events import halt, jittered, record_busy, schedu
 from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.engine.locks import acquire, learn, release, remember
 from npubench.simulator.engine.state import (
+    CHANNELS_PER_PORT,
     CONTROL,
     MAX_TASKS,
     MAX_TOKENS,
@@ -55,9 +56,28 @@ def _end_of(source: Record, source_id: int, index: int) -> int:
 
 
 @compiled
+def _weigh_flow(state: Record, work: Work, source_id: int) -> None:
+    """A circuit with several ends in host memory is held to the port that it loads most."""
+    source = state.channels[source_id]
+    source.port_load = source.read_load = source.write_load = source.page_load = 0.0
+    words_per_ns = source.segment / source.duration
+    for index in range(-1, source.sink_count):
+        channel = state.channels[_end_of(source, source_id, index)]
+        descriptor = work.descriptors[channel.descriptor]
+        if descriptor.port_ns * words_per_ns > source.port_load:
+            source.port = channel.shim_slot // CHANNELS_PER_PORT
+            source.port_load = descriptor.port_ns * words_per_ns
+        source.page_load += descriptor.page_ns * words_per_ns
+        if index < 0:
+            source.read_load = descriptor.dram_ns * words_per_ns
+        else:
+            source.write_load += descriptor.dram_ns * words_per_ns
+
+
+@compiled
 def _start_segment(state: Record, work: Work, source_id: int) -> None:
     source = state.channels[source_id]
-    words, start, word_ns, read_ns, write_ns = 1 << 62, state.now, 0.0, 0.0, 0.0
+    words, start, word_ns = 1 << 62, state.now, 0.0
     for index in range(-1, source.sink_count):
         channel = state.channels[_end_of(source, source_id, index)]
         if channel.phase != Phase.READY.value:
@@ -66,21 +86,17 @@ def _start_segment(state: Record, work: Work, source_id: int) -> None:
         words = min(words, descriptor.length - channel.moved)
         start = max(start, channel.ready_at)
         word_ns = max(word_ns, descriptor.word_ns)
-        if index < 0:
-            read_ns = descriptor.dram_ns
-        else:
-            write_ns += descriptor.dram_ns
     source.segment, source.started_at = words, start
     source.duration = jittered(state, words * word_ns)
-    lost = 0.0
+    lost, touches_host = 0.0, False
     for index in range(-1, source.sink_count):
         agent = _end_of(source, source_id, index)
         lost = max(lost, note_conflicts(state, work, agent))
         state.channels[agent].phase = Phase.BUSY.value
+        touches_host |= state.channels[agent].shim_slot != NONE
     source.duration += lost
-    if read_ns + write_ns > 0:
-        source.read_load = words * read_ns / source.duration
-        source.write_load = words * write_ns / source.duration
+    if touches_host:
+        _weigh_flow(state, work, source_id)
         source.phase = Phase.STARTING.value
         schedule(state, source_id, start)
         state.idle_work = 0

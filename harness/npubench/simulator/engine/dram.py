@@ -1,7 +1,9 @@
 """DRAM as a fluid that the shim channels share.
 
-Each flow has a duration of its own, and keeps DRAM busy for a share of it. When the shares add up
-to more than one, all flows slow down alike. So one clock, `progress`, times them all.
+Each flow has a duration of its own. For a share of it, its *load*, it keeps busy its shim's port,
+DRAM, and the translation of addresses. When the loads on a port add up to more than one, the flows
+on that port are stretched. When those on DRAM or on translation do, all flows slow down alike, so
+one clock, `progress`, times them all.
 """
 
 import numpy as np
@@ -17,17 +19,38 @@ def _catch_up(state: Record) -> None:
 
 
 @compiled
+def _share_port(state: Record, port: int) -> None:
+    dram = state.dram
+    load = 0.0
+    for index in range(dram.count):
+        flow = state.channels[dram.flows[index]]
+        if flow.port == port:
+            load += flow.port_load
+    stretch = max(1.0, load)
+    for index in range(dram.count):
+        flow = state.channels[dram.flows[index]]
+        if flow.port == port and flow.stretch != stretch:
+            change = stretch / flow.stretch
+            flow.due = dram.progress + (flow.due - dram.progress) * change
+            flow.read_load /= change
+            flow.write_load /= change
+            flow.page_load /= change
+            flow.stretch = stretch
+
+
+@compiled
 def _share_out(state: Record) -> None:
     dram = state.dram
-    reads = writes = 0.0
+    reads = writes = pages = 0.0
     first_due = np.inf
     for index in range(dram.count):
         flow = state.channels[dram.flows[index]]
         reads += flow.read_load
         writes += flow.write_load
+        pages += flow.page_load
         if flow.due < first_due:
             first_due, dram.next_flow = flow.due, index
-    dram.slowdown = max(1.0, reads, writes, (reads + writes) / dram.duplex)
+    dram.slowdown = max(1.0, reads, writes, (reads + writes) / dram.duplex, pages)
     dram.next_end = state.now + max(first_due - dram.progress, 0.0) * dram.slowdown
 
 
@@ -35,10 +58,11 @@ def _share_out(state: Record) -> None:
 def start_flow(state: Record, source: int) -> None:
     dram, flow = state.dram, state.channels[source]
     _catch_up(state)
-    flow.due = dram.progress + flow.duration
+    flow.due, flow.stretch = dram.progress + flow.duration, 1.0
     dram.busy_ns += flow.duration * (flow.read_load + flow.write_load)
     dram.flows[dram.count] = source
     dram.count += 1
+    _share_port(state, flow.port)
     _share_out(state)
 
 
@@ -51,5 +75,6 @@ def end_next_flow(state: Record) -> int:
     source: int = dram.flows[dram.next_flow]
     dram.count -= 1
     dram.flows[dram.next_flow] = dram.flows[dram.count]
+    _share_port(state, state.channels[source].port)
     _share_out(state)
     return source

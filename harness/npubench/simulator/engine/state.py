@@ -31,7 +31,8 @@ COLUMNS = max(device.columns for device in DEVICES.values())
 CHANNELS_EACH_WAY = RESOURCES[Kind.MEM].channels
 CHANNELS_PER_TILE = 2 * CHANNELS_EACH_WAY
 LOCKS_PER_TILE = RESOURCES[Kind.MEM].locks
-SHIM_INPUTS = COLUMNS * RESOURCES[Kind.SHIM].channels
+CHANNELS_PER_PORT = RESOURCES[Kind.SHIM].channels  # a shim has a port to read and one to write
+SHIM_INPUTS = COLUMNS * CHANNELS_PER_PORT
 
 FIRST_CORE = COLUMNS * ROWS * CHANNELS_PER_TILE  # agents below this are channels
 CONTROL = FIRST_CORE + COLUMNS * CORE_ROWS
@@ -139,7 +140,8 @@ DESCRIPTOR = _record(
     *_ints("acquire acquire_value release release_value"),
     *_ints("run pitch"),  # contiguous words, and the distance from one run to the next
     *_ints("tracked"),  # a whole execution has checked, or marked, its words as written
-    *_floats("setup_ns word_ns dram_ns"),
+    *_floats("setup_ns word_ns"),
+    *_floats("port_ns dram_ns page_ns"),  # what a word takes of each resource that is shared
 )
 STEP = _record(*_ints("kind target value runs token operation"), *_floats("delay_ns"))
 SPAN = _record(*_ints("agent descriptor words"), *_floats("start end"))
@@ -149,7 +151,9 @@ _CHANNEL = _record(
     *_ints("phase descriptor address moved runs_left pushed finished proven"),
     *_ints("source sink_count segment"),  # its circuit; the words now on their way
     *_ints("shim_input shim_slot"),  # its place in a clock, and among the token queues
-    *_floats("ready_at started_at duration due read_load write_load task_ns"),
+    *_ints("port"),
+    *_floats("ready_at started_at duration due task_ns"),
+    *_floats("port_load read_load write_load page_load stretch"),  # of a flow; see `dram`
     ("tasks", _TASK, (MAX_TASKS,)),
     ("sinks", np.int32, (MAX_SINKS,)),
 )
