@@ -2,7 +2,29 @@ from dataclasses import dataclass
 
 import pytest
 
+from npubench.backends import selection
+from npubench.backends.xrt.discovery import Finding, find_npu
 from npubench.cli import main
+from npubench.testing.plugin import wants_npu
+
+pytest_plugins = ["pytester"]
+
+
+def pytest_collection_modifyitems(config, items):
+    """With --hw, only the bring-up ladder runs."""
+    if wants_npu(config):
+        config.hook.pytest_deselected(items=[i for i in items if i.path.name != "test_ladder.py"])
+        items[:] = [item for item in items if item.path.name == "test_ladder.py"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_npu_unless_named(pytestconfig):
+    """So that the tests give the same on a machine that has one."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not wants_npu(pytestconfig):
+            hidden = Finding(problem="the tests hide any NPU")
+            patch.setattr(selection, "find_npu", lambda path: find_npu(path) if path else hidden)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from npubench.backends.xrt.options import XrtOptions
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -27,6 +29,12 @@ def run(
     profile: str | PathLike[str] | None = None,
     jitter: int | None = None,
     timing_only: bool = False,
+    repeat_check: int = 0,
+    xrt_python: str | PathLike[str] | None = None,
+    recover_command: str | None = None,
+    warm_up: float = XrtOptions.warm_up_s,
+    sample_time: float = XrtOptions.sample_s,
+    launch_timeout: float = XrtOptions.timeout_s,
 ) -> "DataFrame":
     """Compiles, runs and checks every case, saves the rows under `results`, and returns them.
 
@@ -35,6 +43,7 @@ def run(
     """
     from npubench.sweep.sweep import Settings, run_sweep
 
+    python = None if xrt_python is None else fspath(xrt_python)
     settings = Settings(
         results=Path(results),
         backend=backend,
@@ -47,6 +56,8 @@ def run(
         profile=None if profile is None else fspath(profile),
         jitter=jitter,
         timing_only=timing_only,
+        repeat_check=repeat_check,
+        xrt=XrtOptions(python, recover_command, warm_up, sample_time, launch_timeout),
     )
     return run_sweep(matrix, settings)
 

@@ -65,6 +65,13 @@ def test_compile_writes_the_binaries_that_run_counts(cli):
         (["--jobs", "0"], 2, "--jobs must be at least 1"),
         (["--seed", "-1"], 2, "--seed must be"),
         (["--backend", "simm"], 2, "did you mean 'sim'?"),
+        (["--repeat-check", "-1"], 2, "--repeat-check must be"),
+        (["--repeat-check", "1", "--timing-only"], 2, "checks nothing"),
+        (["--warm-up", "nan"], 2, "--warm-up must be"),
+        (["--launch-timeout", "0"], 2, "--launch-timeout must be"),
+        (["--backend", "xrt", "--jitter", "1"], 2, "--jitter is for the simulator"),
+        (["--backend", "xrt", "--xrt-python", "absent"], 3, "absent: it cannot be run"),
+        (["--backend", "xrt", "--xrt-python", "false"], 3, "ended with status 1"),
         (["--backend", "xrt"], 3, "--backend xrt"),
     ],
 )

@@ -120,3 +120,23 @@ def test_patterns_cover_each_variant_once_and_no_other(variants):
         cells = zip(pattern, VARIED.values(), strict=True)
         covered += product(*(every if cell == "any" else cell.split("|") for cell, every in cells))
     assert sorted(covered) == sorted(variants)
+
+
+def measured(*samples_us, **columns):
+    figures = {"latency_source": "measured", "model_error": None, "samples_us": samples_us}
+    return row(samples_us[len(samples_us) // 2], **figures, **columns)
+
+
+def test_measured_and_modelled_never_share_a_ranking(report):
+    lines = report(
+        measured(199.0, 200.0, 203.0, l2_k=8, predicted_us=150.0),
+        measured(202.0, 204.0, 205.0, l2_k=16),
+        measured(209.0, 210.0, 211.0, l2_k=32, predicted_us=160.0),
+        row(50.0, l2_k=64),
+    )
+    assert [line for line in lines if line[:1].isdigit()][:4] == [
+        "1 64 50.0 10 60 1.00",
+        "1= 8 200.0 150.0 10 60 1.00",
+        "1= 16 204.0 - 10 60 tie 1.02",
+        "3 32 210.0 160.0 10 60 1.05",
+    ]

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from npubench.simulator.machine import Machine
 
 import npubench
 from npubench.backends import simulated
 from npubench.simulator.errors import DeadlockError, SimulationError
+from npubench.simulator.machine import Machine
 from npubench.sweep import runner
 from npubench.toolchains.builtin import Builtin
 
@@ -55,6 +55,7 @@ def test_a_row_is_complete_and_saved(run, tmp_path):
         *("name", "mlir", "inner_tiles", "inner_dims_pos", "outer_dims_perm", "columns"),
         *("xclbin", "insts", "args"),
         *("xrt_version", "driver_version", "firmware_version", "power_mode"),
+        *("predicted_us", "evidence"),
     }
 
 

@@ -10,6 +10,8 @@ from npubench.npu.partition import Partition
 from npubench.simulator.errors import DeadlockError, SimulationError
 from npubench.simulator.machine import Machine
 
+_PACK_OUTPUT = 1
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -37,7 +39,9 @@ class Firmware:
         launch = self.launches[context.pdi, insts]
         self.log.append(design)
         self.pids.add(client.pid)
-        kind = next((f.kind for f in self.faults if f.design == design and launch in f.launches), "")
+        kind = next(
+            (f.kind for f in self.faults if f.design == design and launch in f.launches), ""
+        )
         if kind == "wedge":
             self.wedged_flag.touch()
         if self.wedged_flag.exists():
@@ -56,7 +60,7 @@ class Firmware:
                 return self.COMPLETED
         state = self._simulate(context, insts, buffers)
         if kind == "wrong":
-            [buffer for buffer in buffers if buffer.size][-1][0] ^= 1
+            buffers[_PACK_OUTPUT][0] ^= 1
         return state
 
     def _simulate(self, context, insts, buffers):

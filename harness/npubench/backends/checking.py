@@ -1,9 +1,12 @@
 """Host buffers for a launch, and the verdicts on what the launches leave in them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.backends.interface import Outcome
+from npubench.backends.interface import Evidence, Figures, Outcome
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.check import Verdict, check, poison
@@ -13,15 +16,26 @@ _UNCHECKED = "not checked: unless kernel_repeats is 1, the output is not the wor
 
 
 class Checker:
-    """Follows one loaded artifact through its launches."""
+    """Follows one loaded artifact through its launches.
+
+    `launches` counts one for each call of `buffers`. A back end adds those that reuse buffers.
+    """
 
     def __init__(self, artifact: Artifact) -> None:
+        self.launches = 0
         self._artifact = artifact
+        self._recent: tuple[Trial, ...] = ()  # the last two
         self._verdicts: list[Verdict] = []
-        self._previous: Trial | None = None
+        self._first_wrong: tuple[str, Evidence] | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self._first_wrong is not None
 
     def buffers(self, trial: Trial) -> list[NDArray[np.uint8]]:
         """In the kernel's order. The output is wrong wherever the launch does not write."""
+        self.launches += 1
+        self._recent = (*self._recent[-1:], trial)
         operands = zip(self._artifact.buffers, (*trial.inputs, poison(trial)), strict=True)
         stored = [storage.to_buffer(operand) for storage, operand in operands]
         return [
@@ -30,24 +44,38 @@ class Checker:
         ]
 
     def judge(self, trial: Trial, output: NDArray[np.uint8]) -> None:
+        """`output` is what the latest launch left."""
         if self._artifact.arithmetic is None:
             return
         actual = self._artifact.buffers[-1].from_buffer(output)
-        verdict = check(trial, actual, self._artifact.arithmetic, previous=self._previous)
+        previous = next(iter(self._recent[:-1]), None)
+        verdict = check(trial, actual, self._artifact.arithmetic, previous)
         self._verdicts.append(verdict)
-        self._previous = trial
+        if not verdict.ok and not self.has_failed:
+            self._first_wrong = verdict.message, Evidence(self._recent, self.launches, actual)
 
     def outcome(self) -> Outcome:
-        wrong = [
-            f"launch {launch}: {verdict.message}"
-            for launch, verdict in enumerate(self._verdicts, 1)
-            if not verdict.ok
-        ]
-        figures = {
+        figures = self._figures()
+        if self._first_wrong is None:
+            return Outcome(Status.OK, "" if self._verdicts else _UNCHECKED, figures=figures)
+        message, evidence = self._first_wrong
+        rate = f"{self._failures} of {len(self._verdicts)} checked launches are wrong"
+        rate += f" ({100 * self._failures / len(self._verdicts):.3g}%)"
+        detail = f"{rate}. The first is launch {evidence.launch}: {message}"
+        return Outcome(Status.MISMATCH, detail, figures=figures, evidence=evidence)
+
+    def with_evidence(self, failure: Outcome, trials: Sequence[Trial]) -> Outcome:
+        """For a latest launch that gave no output, or a design that did not load."""
+        evidence = Evidence(self._recent or trials[:1], self.launches)
+        return replace(failure, figures=self._figures(), evidence=evidence)
+
+    @property
+    def _failures(self) -> int:
+        return sum(not verdict.ok for verdict in self._verdicts)
+
+    def _figures(self) -> Figures:
+        return {
             "checks": len(self._verdicts),
-            "failures": len(wrong),
+            "failures": self._failures,
             "max_abs_error": max((v.max_abs_error for v in self._verdicts), default=None),
         }
-        if wrong:
-            return Outcome(Status.MISMATCH, wrong[0], figures=figures)
-        return Outcome(Status.OK, "" if self._verdicts else _UNCHECKED, figures=figures)

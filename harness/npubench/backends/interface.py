@@ -1,12 +1,17 @@
 """What every back end does: launch artifacts, check their output and time them."""
 
-from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from collections.abc import Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Protocol
 
+from numpy.typing import NDArray
+
+from npubench.cases.case import Case
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
+
+Figures = Mapping[str, float | str | None]  # result columns, by name
 
 
 @dataclass(frozen=True)
@@ -14,32 +19,54 @@ class Variants:
     """Different binaries of one workload, and the inputs and references that they share."""
 
     trials: Sequence[Trial]
-    artifacts: Sequence[Artifact]
+    case_ids: Mapping[Artifact, str]
+
+    @property
+    def artifacts(self) -> Collection[Artifact]:
+        return self.case_ids.keys()
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What it takes to understand a failure, and to bring it about again."""
+
+    trials: Sequence[Trial]  # of the launch that failed, after that of the one before
+    launch: int  # from 1; 0 if the design failed to load
+    output: NDArray[Any] | None = None
+    case_before: str | None = None  # on the same NPU
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a case ended. `figures` fills further result columns, by name."""
+    """How a case ended."""
 
     status: Status
     detail: str = ""
     samples_us: tuple[float, ...] = ()
-    figures: Mapping[str, float | str | None] = field(default_factory=dict)
+    figures: Figures = field(default_factory=dict)
+    evidence: Evidence | None = None
 
     @classmethod
     def of_fault(cls, fault: Exception) -> "Outcome":
         """An exception that nobody expected costs one row, not the sweep."""
         return cls(Status.ERROR, f"{type(fault).__name__}: {fault}")
 
+    def noting(self, note: str) -> "Outcome":
+        return replace(self, detail="\n".join(filter(None, (self.detail, note))))
+
 
 class Backend(Protocol):
-    name: ClassVar[str]
-    latency_source: ClassVar[str]
     preparation: ClassVar[str]  # what `prepare` does, for the progress display
 
     @property
     def checks(self) -> bool:
         """If not, it is given no trials."""
+
+    def columns(self, case: Case) -> Figures:
+        """`backend`, `latency_source` and provenance, unless the case's outcome has its own."""
+
+    def require(self, cases: Sequence[Case]) -> None:
+        """Raises UnavailableError if they need a toolchain that is missing."""
 
     def prepare(self) -> None:
         """One-off work that must stay out of every timing."""

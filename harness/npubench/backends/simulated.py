@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import ClassVar
 
 from npubench.backends.checking import Checker
-from npubench.backends.interface import Outcome, Variants
+from npubench.backends.interface import Figures, Outcome, Variants
+from npubench.cases.case import Case
 from npubench.host import processor
 from npubench.simulator.errors import DeadlockError, SimulationError, UnboundError
 from npubench.simulator.machine import Machine, warm_up
 from npubench.simulator.profile import select_profile
-from npubench.status import Status
+from npubench.status import FAILURES, Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
 
+_COLUMNS = {"backend": "sim", "latency_source": "model"}
 _TIMING_ONLY = "not checked: timed without moving data"
 
 
@@ -32,9 +34,13 @@ class Simulator:
     jitter: int | None = None
     checks: bool = True
 
-    name: ClassVar = "sim"
-    latency_source: ClassVar = "model"
     preparation: ClassVar = "starting the simulator (slow only the first time)"
+
+    def columns(self, case: Case) -> Figures:
+        return _COLUMNS
+
+    def require(self, cases: Sequence[Case]) -> None:
+        """It needs no core program, and so no Peano."""
 
     def prepare(self) -> None:
         warm_up()
@@ -50,25 +56,28 @@ class Simulator:
                 for artifact in variants.artifacts
             }
             for finished in as_completed(running):
-                yield running[finished], finished.result()
+                outcome = finished.result()
+                yield running[finished], replace(outcome, figures={**_COLUMNS, **outcome.figures})
         finally:
             pool.shutdown(cancel_futures=True)
 
     def _outcome(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
+        checker = Checker(artifact)
         try:
-            return self._simulate(artifact, trials)
+            return self._simulate(artifact, trials, checker)
         except SimulationError as error:
-            return failure_of(error)
+            outcome = failure_of(error)
         except Exception as fault:
-            return Outcome.of_fault(fault)
+            outcome = Outcome.of_fault(fault)
+        return checker.with_evidence(outcome, trials) if outcome.status in FAILURES else outcome
 
     def machine(self, artifact: Artifact) -> Machine:
         profile = select_profile(str(artifact.keys["device"]), processor(), self.profile)
         return Machine(artifact.xclbin, artifact.insts, profile, self.jitter, artifact.binding)
 
-    def _simulate(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
+    def _simulate(self, artifact: Artifact, trials: Sequence[Trial], checker: Checker) -> Outcome:
         """Every trial runs on the one loaded machine, which shows that it can run again."""
-        machine, checker = self.machine(artifact), Checker(artifact)
+        machine = self.machine(artifact)
         launches, seconds = [], []
         for trial in trials:
             buffers = checker.buffers(trial)

@@ -31,3 +31,16 @@ Profile = Annotated[
     str | None,
     Option(metavar="NAME|FILE", help="The simulator's timing profile.  [default: this machine's]"),
 ]
+Backend = Annotated[str, Option(metavar="auto|sim|xrt", help="Where cases run.")]
+RepeatCheck = Annotated[
+    int, Option(metavar="N", help="Check this many more launches, to catch a rare failure.")
+]
+XrtPython = Annotated[
+    str | None, Option(metavar="PATH", help="The Python that has pyxrt.  [default: search]")
+]
+RecoverCommand = Annotated[
+    str | None, Option(metavar="COMMAND", help="A shell command that revives a dead NPU.")
+]
+LaunchTimeout = Annotated[
+    float, Option(metavar="SECONDS", help="How long to wait for one launch on the NPU.")
+]

@@ -6,13 +6,26 @@ from typing import Annotated
 from typer import Exit, Option
 
 import npubench
-from npubench.cli.parameters import Assignments, CaseIds, Matrix, Output, Profile, Results
+from npubench.backends.xrt.options import XrtOptions
+from npubench.cli.parameters import (
+    Assignments,
+    Backend,
+    CaseIds,
+    LaunchTimeout,
+    Matrix,
+    Output,
+    Profile,
+    RecoverCommand,
+    RepeatCheck,
+    Results,
+    XrtPython,
+)
 from npubench.status import FAILURES
 
 
 def command(
     matrix: Matrix = "smoke",
-    backend: Annotated[str, Option(metavar="auto|sim|xrt", help="Where cases run.")] = "auto",
+    backend: Backend = "auto",
     assignments: Assignments = None,
     case_ids: CaseIds = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the random inputs.")] = 0,
@@ -31,6 +44,16 @@ def command(
     timing_only: Annotated[
         bool, Option("--timing-only", help="Simulate without data, and so without checks.")
     ] = False,
+    repeat_check: RepeatCheck = 0,
+    xrt_python: XrtPython = None,
+    recover_command: RecoverCommand = None,
+    warm_up: Annotated[
+        float, Option(metavar="SECONDS", help="Keep a cold NPU busy for this long before timing.")
+    ] = XrtOptions.warm_up_s,
+    sample_time: Annotated[
+        float, Option(metavar="SECONDS", help="Stop sampling a noisy case after this long.")
+    ] = XrtOptions.sample_s,
+    launch_timeout: LaunchTimeout = XrtOptions.timeout_s,
 ) -> None:
     """Compile, run and check a matrix, and rank the variants."""
     from npubench.report.terminal import print_run
@@ -49,6 +72,12 @@ def command(
         profile=profile,
         jitter=jitter,
         timing_only=timing_only,
+        repeat_check=repeat_check,
+        xrt_python=xrt_python,
+        recover_command=recover_command,
+        warm_up=warm_up,
+        sample_time=sample_time,
+        launch_timeout=launch_timeout,
     )
     print_run(rows, results)
     raise Exit(int(rows["status"].isin(FAILURES).any()))

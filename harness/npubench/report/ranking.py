@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from npubench.cases.keys import VARIANT_KEYS, as_text
+from npubench.median import median_interval
 from npubench.status import Status
 
 Record = Mapping[str, Any]  # a result row, with None for null
@@ -31,13 +32,21 @@ class Entry:
 
 
 def is_tie(row: Record, reference: Record) -> bool:
-    """Whether the model is too coarse to tell the two latencies apart."""
+    """Whether the model is too coarse, or the samples too noisy, to tell the two apart."""
+    if reference["latency_source"] == "measured":
+        lows, highs = zip(
+            *(median_interval(r["samples_us"]) for r in (row, reference)), strict=True
+        )
+        return bool(max(lows) <= min(highs))
     margin = (reference["model_error"] or 0) * reference["latency_us"]
     return bool(abs(row["latency_us"] - reference["latency_us"]) <= margin)
 
 
 def rank(rows: Iterable[Record]) -> list[Entry]:
-    """The `ok` rows, fastest first. A rank is shared by all that tie with its fastest entry."""
+    """The `ok` rows of one latency source, fastest first.
+
+    A rank is shared by all that tie with its fastest entry.
+    """
     by_binary = defaultdict(list)
     for row in rows:
         if row["status"] == Status.OK:

@@ -20,6 +20,7 @@ from npubench.text import printable
 
 WIDTH = 100
 _FIGURES_WIDTH = 54  # rank, latency, instructions, words and ratio, with their padding
+_PREDICTED_WIDTH = 11
 _MOST_ENTRIES = 40
 _MOST_PATTERNS = 4
 _SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
@@ -33,8 +34,8 @@ def print_run(frame: pd.DataFrame, results: Path) -> None:
     rows: list[Record] = [{str(k): v for k, v in row.items()} for row in cells.to_dict("records")]
     sections = defaultdict(list)
     for row in rows:
-        sections[row["workload"], row["device"], row["latency_source"]].append(row)
-    for (workload, device, _), variants in sections.items():
+        sections[row["workload"], row["device"]].append(row)
+    for (workload, device), variants in sections.items():
         console.print(_text(f"{workload} on {device}", "bold"))
         for part in _section(variants):
             console.print(part)
@@ -48,7 +49,13 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
-    varied, entries = varied_keys(rows), rank(rows)
+    varied = varied_keys(rows)
+    for source in _SOURCE_WORDS:
+        yield from _ranking(rank(row for row in rows if row["latency_source"] == source), varied)
+    yield from _remarks(rows, varied)
+
+
+def _ranking(entries: Sequence[Entry], varied: Varied) -> Iterator[RenderableType]:
     if entries:
         default = next((entry for entry in entries if entry.is_default), None)
         shown = [e for place, e in enumerate(entries) if place < _MOST_ENTRIES or e is default]
@@ -59,7 +66,6 @@ def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
             yield _text("No default variant is ok here, so ratios are to the fastest.")
     if any(entry.figures["kernel"] == Kernel.SCALAR for entry in entries):
         yield _text("The scalar kernel is so slow that it hides every DMA effect.", "yellow")
-    yield from _remarks(rows, varied)
 
 
 def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
@@ -68,15 +74,18 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
         max(map(len, [*key.split("_"), *(line[i] for group in lines for line in group)]))
         for i, key in enumerate(varied)
     ]
-    column_a_key = sum(widths) + 2 * len(widths) <= WIDTH - _FIGURES_WIDTH
     source = _SOURCE_WORDS[reference.figures["latency_source"]]
+    predicted = ["modelled\nus"] if source == "measured" else []
+    room = WIDTH - _FIGURES_WIDTH - _PREDICTED_WIDTH * len(predicted)
+    column_a_key = sum(widths) + 2 * len(widths) <= room
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("rank", no_wrap=True)
     for heading in varied if column_a_key else ["variant"]:
         table.add_column(heading.replace("_", "\n"), overflow="fold")
     against = "default" if reference.is_default else "fastest"
-    for heading in (f"{source}\nlatency us", "instructions", "words", f"ratio to\n{against}"):
+    latencies = [f"{source}\nlatency us", *predicted]
+    for heading in (*latencies, "instructions", "words", f"ratio to\n{against}"):
         table.add_column(heading, justify="right", no_wrap=True)
 
     sharers = Counter(entry.rank for entry in entries)
@@ -92,12 +101,17 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
             f"{entry.rank}{'=' if sharers[entry.rank] > 1 else ''}",
             *keys,
             latency,
+            *(_prediction(figures) for _ in predicted),
             f"{figures['instructions']:,}",
             f"{figures['control_words']:,}",
             _ratio(entry, reference),
             style="bold" if entry.is_default else None,
         )
     return table
+
+
+def _prediction(row: Record) -> str:
+    return "-" if row["predicted_us"] is None else f"{row['predicted_us']:,.1f}"
 
 
 def _ratio(entry: Entry, reference: Entry) -> str:
@@ -129,6 +143,9 @@ def _remarks(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]
         if status in FAILURES:
             yield _text(f"  {REPRODUCE.rstrip()}")
             yield _text(_continued(concerned[0]["command"]))
+        if evidence := concerned[0]["evidence"]:
+            yield _text("  Or run the same bytes and inputs:")
+            yield _text(_continued(shlex.join(["npubench", "replay", evidence])))
 
 
 def _continued(command: str) -> str:
@@ -142,9 +159,15 @@ def _continued(command: str) -> str:
 
 
 def _summary(rows: Sequence[Record], results: Path) -> Iterator[Text]:
+    if any(row["latency_source"] == "measured" and row["latency_us"] for row in rows):
+        yield _text(
+            "Measured latencies are medians of submit plus wait through XRT. "
+            "Ranks tie (=) where the\nmedians' 95% intervals overlap.",
+            "dim",
+        )
     if errors := [row["model_error"] for row in rows if row["model_error"] is not None]:
         yield _text(
-            "Counts are exact. Latencies come from the simulator's model, not from an NPU.\n"
+            "Counts are exact. Modelled latencies come from the simulator, not from an NPU.\n"
             f"Differences within its error of {max(errors):.0%} are ties (=). "
             "Variants with identical bytes share an entry.",
             "dim",

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
+from npubench.backends.selection import Selection
 from npubench.cases.case import Case
-from npubench.cases.keys import VARIANT_KEYS
+from npubench.cases.keys import VARIANT_KEYS, Keys
 from npubench.errors import InputError
 from npubench.sweep.expansion import expand
 from npubench.sweep.matrix import MatrixSource, read_matrix
@@ -19,18 +21,40 @@ class Group:
     swept: frozenset[str]
 
 
+@dataclass(frozen=True, eq=False)
+class _OnDefaultDevice(Case):
+    """The device is in its keys but was not asked for, and so is no part of its id."""
+
+    device: str = ""
+
+    @cached_property
+    def keys(self) -> Keys:
+        return {**super().keys, "device": self.device}
+
+
 def plan(
-    source: MatrixSource, overrides: Mapping[str, object], case_ids: Collection[str] = ()
+    source: MatrixSource,
+    overrides: Mapping[str, object],
+    case_ids: Collection[str] = (),
+    selection: Selection | None = None,
 ) -> list[Group]:
     """The groups of one workload follow each other. `case_ids`, if any, keeps only those cases."""
     matrix = read_matrix(source, overrides)
     cases = expand(matrix)
     if missing := set(case_ids) - {case.case_id for case in cases}:
         raise InputError(f"{matrix.origin}: it has no case '{min(missing)}'")
-    groups = _groups(cases)
+    selection = selection or Selection()
+    groups = _groups([_with_device(case, selection) for case in cases])
     if case_ids:
         groups = [replace(g, cases=[c for c in g.cases if c.case_id in case_ids]) for g in groups]
     return [group for group in groups if group.cases]
+
+
+def _with_device(case: Case, selection: Selection) -> Case:
+    if "device" in case.asked:
+        return case
+    same = {field.name: getattr(case, field.name) for field in fields(case)}
+    return _OnDefaultDevice(**same, device=selection.default_device())
 
 
 def _groups(cases: Sequence[Case]) -> list[Group]:

@@ -29,9 +29,13 @@ class RowMaker:
     shared: Row
     flags: Sequence[str] = ()  # further ones that reproducing a case needs
 
-    def __call__(self, variant: Variant, outcome: Outcome) -> Row:
+    def __call__(self, variant: Variant, outcome: Outcome, columns: Row) -> Row:
+        """`columns` are the back end's for this case, unless the outcome names another."""
         build, case = variant.build, variant.build.case
-        command = self._command(case)
+        backend = outcome.figures.get("backend", columns["backend"])
+        if backend != columns["backend"]:
+            columns = {}
+        command = self._command(case, str(backend))
         row = {
             **self.shared,
             "timestamp": datetime.now(UTC),
@@ -45,6 +49,7 @@ class RowMaker:
             "detail": outcome.detail,
             "checks": 0,
             "failures": 0,
+            **columns,
             **outcome.figures,
             "command": command,
         }
@@ -56,12 +61,12 @@ class RowMaker:
             row["detail"] = f"{outcome.detail}\n{REPRODUCE}{command}"
         return row
 
-    def _command(self, case: Case) -> str:
+    def _command(self, case: Case, backend: str) -> str:
         """It spells the case out, so it needs no matrix file, which may change or never exist."""
         words = ["npubench", "run", NO_MATRIX]
         for name, cell in cells(case.asked).items():
             words += ["--set", f"{name}={as_text(cell)}"]
-        words += ["--seed", str(self.shared["seed"]), "--backend", str(self.shared["backend"])]
+        words += ["--seed", str(self.shared["seed"]), "--backend", backend]
         return shlex.join([*words, *self.flags])
 
 

@@ -15,6 +15,7 @@ from npubench.backends.interface import Backend, Outcome, Variants
 from npubench.cases.operations import tensor_bytes
 from npubench.sweep.building import Built, Variant, build_group
 from npubench.sweep.plan import Group
+from npubench.sweep.repeats import repeat_bytes, repeat_trials
 from npubench.toolchains.interface import Artifact
 from npubench.toolchains.selection import Toolchains
 from npubench.workloads.trials import Trial, make_trials
@@ -38,6 +39,7 @@ Finished = tuple[Variant, Outcome]
 class _Batch:
     """Variants by workload and then by binary: those that share a binary are executed once."""
 
+    repeat_check: int
     variants: dict[Workload, dict[Hashable, list[Variant]]] = field(default_factory=dict)
     artifacts: dict[Workload, list[Artifact]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
@@ -48,7 +50,7 @@ class _Batch:
         workload, artifact = build.case.workload, build.artifact
         if workload not in self.variants:
             self.variants[workload] = {}
-            self.workload_bytes += _footprint(workload)
+            self.workload_bytes += _footprint(workload) + repeat_bytes(workload, self.repeat_check)
         twins = self.variants[workload].setdefault(artifact.identity, [])
         if not twins:
             self.artifacts[workload].append(artifact)
@@ -73,12 +75,13 @@ class Runner:
     toolchains: Toolchains
     backend: Backend
     seed: int
+    repeat_check: int
     jobs: int
     announce: Callable[[str], None]
 
     def run(self, groups: Sequence[Group]) -> Generator[Finished, None, None]:
         """Yields every case once, as it finishes."""
-        batch = _Batch()
+        batch = _Batch(self.repeat_check)
         with threadpool_limits(1, "blas"):
             for group in groups:
                 for variant in build_group(group, self.toolchains):
@@ -89,7 +92,7 @@ class Runner:
                         continue
                     if not batch.has_room_for(build.case.workload):
                         yield from self._execute(batch)
-                        batch = _Batch()
+                        batch = _Batch(self.repeat_check)
                     batch.add(variant, build)
             if batch.size:
                 yield from self._execute(batch)
@@ -101,7 +104,8 @@ class Runner:
         for workload, reference in self._references(batch, jobs).items():
             artifacts, by_binary = batch.artifacts[workload], batch.variants[workload]
             try:
-                ready.append(Variants(reference.result(), artifacts))
+                case_ids = {a: by_binary[a.identity][0].build.case.case_id for a in artifacts}
+                ready.append(Variants(reference.result(), case_ids))
                 twins |= {artifact: by_binary[artifact.identity] for artifact in artifacts}
             except Exception as fault:
                 outcome = Outcome.of_fault(fault)
@@ -112,7 +116,10 @@ class Runner:
                 yield from ((variant, outcome) for variant in twins[artifact])
 
     def _trials(self, workload: Workload) -> list[Trial]:
-        return make_trials(workload, self.seed) if self.backend.checks else []
+        if not self.backend.checks:
+            return []
+        repeats = repeat_trials(workload, self.seed, self.repeat_check)
+        return make_trials(workload, self.seed) + repeats
 
     def _references(self, batch: _Batch, jobs: int) -> dict[Workload, Future[list[Trial]]]:
         pool = ThreadPoolExecutor(jobs)

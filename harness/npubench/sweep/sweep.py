@@ -1,23 +1,30 @@
 """A whole sweep: from a matrix to saved rows."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
-from npubench.backends.selection import select_backend
+from npubench.backends.interface import Backend
+from npubench.backends.selection import Selection
 from npubench.backends.simulated import Simulator
+from npubench.backends.xrt.options import XrtOptions
 from npubench.errors import InputError
 from npubench.results.export import export, prepare_export
 from npubench.results.provenance import provenance
 from npubench.results.schema import Row, to_frame, to_table
 from npubench.results.store import RunWriter, new_run_id
 from npubench.simulator.profile import select_profile
+from npubench.sweep import repeats
+from npubench.sweep.building import Built
+from npubench.sweep.evidence import Keeper
 from npubench.sweep.matrix import MatrixSource
-from npubench.sweep.plan import plan
+from npubench.sweep.plan import Group, plan
 from npubench.sweep.progress import progress_bar
 from npubench.sweep.rows import RowMaker
 from npubench.sweep.runner import Runner
@@ -41,6 +48,8 @@ class Settings:
     profile: str | Path | None = None
     jitter: int | None = None
     timing_only: bool = False
+    repeat_check: int = 0
+    xrt: XrtOptions = field(default_factory=XrtOptions)
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed <= MAX_SEED:
@@ -49,38 +58,84 @@ class Settings:
             raise InputError(f"--jitter must be a seed of 0 or more, not {self.jitter}")
         if self.jobs is not None and self.jobs < 1:
             raise InputError(f"--jobs must be at least 1, not {self.jobs}")
+        repeats.require_valid(self.repeat_check)
+        if self.repeat_check and self.timing_only:
+            raise InputError("--repeat-check cannot go with --timing-only, which checks nothing")
+
+    @cached_property
+    def selection(self) -> Selection:
+        simulator = Simulator(self.profile, self.jitter, checks=not self.timing_only)
+        return Selection(self.backend, simulator, self.xrt)
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that reproducing a case needs, besides its seed and back end."""
+        values = {
+            "--jitter": self.jitter,
+            "--repeat-check": self.repeat_check or None,
+            "--xrt-python": self.xrt.python,
+        }
+        return [
+            w for flag, value in values.items() if value is not None for w in (flag, str(value))
+        ]
+
+
+class Run:
+    """Rows under one `run_id`. Each is saved as it finishes, whatever happens afterwards."""
+
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self._settings, self._backend = settings, backend
+        self._toolchains = Toolchains()
+        run_id, seed = new_run_id(), settings.seed
+        self._writer = RunWriter(settings.results, run_id)
+        self._keeper = Keeper(settings.results, run_id, seed, settings.jitter)
+        shared = {"run_id": run_id, "commit": settings.commit, "seed": seed, **provenance()}
+        self._make_row = RowMaker(shared, settings.flags)
+
+    def __enter__(self) -> Self:
+        self._writer.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._writer.__exit__(*exception)
+
+    def rows(
+        self, groups: Sequence[Group], announce: Callable[[str], None] = lambda activity: None
+    ) -> Generator[Row, None, None]:
+        settings, backend = self._settings, self._backend
+        jobs = settings.jobs or os.cpu_count() or 1
+        runner = Runner(
+            self._toolchains, backend, settings.seed, settings.repeat_check, jobs, announce
+        )
+        with closing(runner.run(groups)) as finished:
+            for variant, outcome in finished:
+                build = variant.build
+                row = self._make_row(variant, outcome, backend.columns(build.case))
+                if isinstance(build, Built):
+                    row = {**row, "evidence": self._keeper.keep(build, outcome)}
+                self._writer.append(row)
+                yield row
 
 
 def run_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
     """One row a case, in the matrix's order."""
-    groups = plan(matrix, settings.overrides, frozenset(settings.case_ids))
+    selection = settings.selection
+    groups = plan(matrix, settings.overrides, frozenset(settings.case_ids), selection)
     if settings.output:
         prepare_export(settings.output)
     for device in {str(group.cases[0].keys["device"]) for group in groups}:
-        select_profile(device, requested=settings.profile)  # refuses a bad one before any work
-    simulator = Simulator(settings.profile, settings.jitter, checks=not settings.timing_only)
-    backend, run_id = select_backend(settings.backend, simulator), new_run_id()
-    make_row = RowMaker(
-        {
-            "run_id": run_id,
-            "commit": settings.commit,
-            "backend": backend.name,
-            "latency_source": backend.latency_source,
-            "seed": settings.seed,
-            **provenance(),
-        },
-        flags=[] if settings.jitter is None else ["--jitter", str(settings.jitter)],
-    )
+        select_profile(device, requested=settings.profile)  # refuses a bad one early
     cases = [case for group in groups for case in group.cases]
-    jobs = settings.jobs or os.cpu_count() or 1
-    rows: dict[str, Row] = {}
-    with RunWriter(settings.results, run_id) as writer, progress_bar(len(cases)) as bar:
-        runner = Runner(Toolchains(), backend, settings.seed, jobs, bar.announce)
-        with closing(runner.run(groups)) as finished:
-            for variant, outcome in finished:
-                rows[variant.build.case.case_id] = row = make_row(variant, outcome)
-                writer.append(row)
-                bar.advance()
+    selection.backend.require(cases)
+    rows = {}
+    with (
+        Run(settings, selection.backend) as run,
+        progress_bar(len(cases)) as bar,
+        closing(run.rows(groups, bar.announce)) as finished,
+    ):
+        for row in finished:
+            rows[row["case_id"]] = row
+            bar.advance()
     table = to_table([rows[case.case_id] for case in cases])
     if settings.output:
         export(table, settings.output)

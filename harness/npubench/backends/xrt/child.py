@@ -92,10 +92,8 @@ class Server:
         self._device: Any = None
         self._designs: dict[int, Design] = {}
 
-    def open(self, _: list[bytes], folder: str | None) -> Reply:
+    def open(self, _: list[bytes]) -> Reply:
         """The reply says how far it got: `pyxrt`, then `devices`, and then `info` or `refusal`."""
-        if folder:
-            sys.path.append(folder)
         try:
             import pyxrt
         except ImportError as error:

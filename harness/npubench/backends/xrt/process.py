@@ -1,11 +1,13 @@
 """The parent's end of the child process. No request waits for ever, whatever the child does."""
 
+import os
 import signal
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Thread
 
@@ -29,15 +31,24 @@ class XrtError(Exception):
 
 @dataclass(frozen=True)
 class Python:
-    """`folder` holds pyxrt, if that is not on the interpreter's own path."""
+    """`xrt_root` is an XRT from AMD's own packages, which no interpreter finds unaided."""
 
     executable: str
-    folder: str | None = None
+    xrt_root: Path | None = None
+
+    def environment(self) -> dict[str, str]:
+        """With what that installation's setup.sh would add."""
+        variables = dict(os.environ)
+        if self.xrt_root:
+            variables["XILINX_XRT"] = str(self.xrt_root)
+            for name, folder in (("PYTHONPATH", "python"), ("LD_LIBRARY_PATH", "lib")):
+                paths = str(self.xrt_root / folder), variables.get(name)
+                variables[name] = os.pathsep.join(filter(None, paths))
+        return variables
 
 
 class Child:
     def __init__(self, python: Python) -> None:
-        self._python = python
         self._printed = TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         try:
             # In a session of its own, Ctrl-C does not reach it and pass for a crash.
@@ -46,6 +57,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._printed,
+                env=python.environment(),
                 start_new_session=True,
             )
         except OSError as error:
@@ -53,7 +65,7 @@ class Child:
             raise XrtError(f"it cannot be run: {error.strerror}") from None
 
     def open(self) -> Message:
-        return self.ask({"do": "open", "folder": self._python.folder}, _OPEN_S)[0]
+        return self.ask({"do": "open"}, _OPEN_S)[0]
 
     def ask(self, request: Message, seconds: float, blobs: Sequence[bytes] = ()) -> Reply:
         # A thread does the waiting, since a child stuck in the driver may outlive even SIGKILL.

@@ -1,0 +1,80 @@
+"""One design on its way through the NPU: checked, timed, and checked again."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from npubench.backends.checking import Checker
+from npubench.backends.interface import Outcome, Variants
+from npubench.backends.xrt import advice
+from npubench.backends.xrt.process import XrtError
+from npubench.backends.xrt.sampling import Sampler
+from npubench.backends.xrt.session import LaunchError, Session
+from npubench.toolchains.interface import Artifact
+from npubench.workloads.trials import Trial
+
+
+class Contender:
+    def __init__(self, artifact: Artifact, variants: Variants, sample_s: float) -> None:
+        self.artifact, self.case_id = artifact, variants.case_ids[artifact]
+        self.sampler = Sampler(sample_s)
+        self.checker = Checker(artifact)
+        self._trials = variants.trials
+        self._execute_s: float | None = None
+        self._where = ""  # for the message of a failure
+
+    def load(self, session: Session) -> None:
+        self._where = "loading"
+        artifact = self.artifact
+        session.load(self, artifact.xclbin, artifact.insts, artifact.argument_bytes)
+
+    def check_before(self, session: Session) -> None:
+        """Leaves the last trial's inputs in place. One check is enough after a reload."""
+        for trial in self._trials[-1:] if self.checker.launches else self._trials:
+            self._check(session, trial)
+
+    def launch(self, session: Session, most: int, seconds: float) -> list[float]:
+        self._where = f"launch {self.checker.launches + 1} or soon after"
+        try:
+            times = session.launch(self, most, seconds)
+        except XrtError as error:
+            self.checker.launches += 1
+            if isinstance(error, LaunchError):
+                self.checker.launches += error.completed
+                self._where = f"launch {self.checker.launches}"
+            raise
+        self.checker.launches += len(times)
+        return times
+
+    def check_after(self, session: Session) -> None:
+        """What the last timed launch left, and then one more launch with other inputs."""
+        self._judge(session, self._trials[-1])
+        self._check(session, self._trials[-2:][0])
+
+    def finish(self, session: Session) -> Outcome:
+        self._where = "unloading"
+        session.unload(self)
+        checked = self.checker.outcome()
+        figures = {**checked.figures, "execute_s": self._execute_s}
+        return replace(checked, samples_us=tuple(self.sampler.samples_us), figures=figures)
+
+    def failure(self, error: XrtError) -> Outcome:
+        message = advice.with_cure(str(error), advice.cure_for(str(error)))
+        outcome = Outcome(error.status, f"{self._where}: {message}")
+        return self.checker.with_evidence(outcome, self._trials)
+
+    def _check(self, session: Session, trial: Trial) -> None:
+        buffers = [buffer.tobytes() for buffer in self.checker.buffers(trial)]
+        self._where = f"launch {self.checker.launches}"
+        start = time.perf_counter()
+        session.write(self, buffers)
+        session.launch(self)
+        self._execute_s = self._execute_s or time.perf_counter() - start
+        self._judge(session, trial)
+
+    def _judge(self, session: Session, trial: Trial) -> None:
+        self._where = f"launch {self.checker.launches}"
+        index = self.artifact.output_argument
+        output = session.read(self, index, self.artifact.argument_bytes[index])
+        self.checker.judge(trial, np.frombuffer(output, np.uint8))

@@ -1,0 +1,123 @@
+"""What this machine has of all that npubench can use."""
+
+import platform
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+from npubench.backends.xrt.discovery import Finding, find_npu
+from npubench.backends.xrt.identity import Npu
+from npubench.backends.xrt.lock import exclusive
+from npubench.backends.xrt.options import XrtOptions
+from npubench.backends.xrt.recovery import CANARY_BYTES, RESET_ADVICE, canary_fault
+from npubench.errors import UnavailableError
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import shipped_kernel
+from npubench.toolchains.peano import HOW_TO_INSTALL, core_program, find_peano
+
+_WIDTH = 100
+_INDENT = 20
+_STEADY_MODES = ("performance", "turbo")
+_SET_MODE = "for steady timings, run `sudo xrt-smi configure --pmode performance`"
+
+
+@dataclass(frozen=True)
+class Item:
+    """`missing` leaves the simulator to do the work. `BROKEN` is there and does not work."""
+
+    state: Literal["ok", "note", "missing", "BROKEN"]
+    subject: str
+    finding: str
+    cure: str = ""
+
+
+@dataclass(frozen=True)
+class Checkup:
+    items: list[Item]
+    verdict: str
+
+    @property
+    def is_broken(self) -> bool:
+        return any(item.state == "BROKEN" for item in self.items)
+
+    def lines(self) -> Iterator[str]:
+        for item in self.items:
+            yield _paragraph(f"{item.state:9}{item.subject}", item.finding)
+            if item.cure:
+                yield _paragraph("", f"-> {item.cure}")
+        yield f"\n{self.verdict}"
+
+
+def _paragraph(heading: str, text: str) -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=heading.ljust(_INDENT),
+        subsequent_indent=" " * _INDENT,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def check_up(xrt_python: str | None) -> Checkup:
+    finding = find_npu(xrt_python)
+    hardware = list(_hardware(finding))
+    peano = _peano(finding.npu.device if finding.npu else "npu1")
+    if finding.npu is None:
+        verdict = "`npubench run` will simulate every case, and its latencies will be modelled."
+    elif any(item.state == "BROKEN" for item in hardware):
+        verdict = "Until the NPU is mended, use `npubench run --backend sim`."
+    elif peano.state == "ok":
+        verdict = f"`npubench run` will measure cases for {finding.npu.device} on the NPU."
+    else:
+        verdict = "`npubench run` will measure packs, unpacks and copies, and simulate matmuls."
+    software = (
+        f"{version('npubench')}, with Python {platform.python_version()} "
+        f"and IREE {version('iree-base-compiler')}"
+    )
+    return Checkup([Item("ok", "npubench", software), *hardware, peano], verdict)
+
+
+def _hardware(finding: Finding) -> Iterator[Item]:
+    lack: Literal["missing", "BROKEN"] = "BROKEN" if finding.is_present else "missing"
+    if not finding.pyxrt:
+        yield Item("missing", "pyxrt", finding.problem, finding.cure)
+        seen = "present on the PCI bus, but unusable without pyxrt"
+        yield Item(lack, "NPU", seen if finding.is_present else "none on the PCI bus")
+        return
+    yield Item("ok", "pyxrt", finding.pyxrt)
+    if finding.npu:
+        yield from _npu(finding.npu)
+    else:
+        present = "present but unusable: " if finding.is_present else ""
+        yield Item(lack, "NPU", present + finding.problem, finding.cure)
+
+
+def _npu(npu: Npu) -> Iterator[Item]:
+    known = {column: value or "unknown" for column, value in npu.provenance.items()}
+    yield Item("ok", "NPU", f"{npu.device}: {npu.name} at {npu.address}")
+    for subject in ("XRT", "driver", "firmware"):
+        yield Item("ok", subject, known[f"{subject.lower()}_version"])
+    if known["power_mode"].lower() in _STEADY_MODES:
+        yield Item("ok", "power mode", known["power_mode"])
+    else:
+        yield Item("note", "power mode", known["power_mode"], _SET_MODE)
+    with exclusive(npu):
+        fault = canary_fault(npu, XrtOptions())
+    if fault:
+        yield Item("BROKEN", "launch", f"a small copy fails: {fault}", RESET_ADVICE)
+    else:
+        yield Item("ok", "launch", f"a copy of {CANARY_BYTES} bytes came back right")
+
+
+def _peano(device: str) -> Item:
+    try:
+        peano = find_peano()
+        if peano is None:
+            return Item("missing", "Peano", "only a matmul on an NPU needs it", HOW_TO_INSTALL)
+        core_program(peano, device, DType.BF16, DType.F32, shipped_kernel(device, DType.BF16))
+        return Item("ok", "Peano", f"{peano.version}, at {peano.clang}, builds the core program")
+    except UnavailableError as error:
+        return Item("BROKEN", "Peano", str(error))

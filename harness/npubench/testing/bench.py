@@ -1,0 +1,59 @@
+"""Cases as tests: their names, and running them one at a time in a single run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from npubench.backends.selection import Selection
+from npubench.cases.case import Case
+from npubench.cases.keys import as_text, cells
+from npubench.errors import InputError
+from npubench.results.schema import to_frame, to_table
+from npubench.sweep.matrix import MatrixSource
+from npubench.sweep.plan import Group, plan
+from npubench.sweep.sweep import Run
+
+
+@dataclass(frozen=True)
+class Bench:
+    _run: Run
+    _selection: Selection
+
+    def run(self, group: Group) -> "pd.Series[Any]":
+        """`group` has one case."""
+        self._selection.backend.require(group.cases)
+        return to_frame(to_table(list(self._run.rows([group])))).iloc[0]
+
+    def run_keys(self, keys: Mapping[str, object]) -> "pd.Series[Any]":
+        groups = plan({"workload": [keys]}, {}, selection=self._selection)
+        if (count := sum(len(group.cases) for group in groups)) > 1:
+            raise InputError(f"npu_run takes one case, not {count}: sweep with npu_matrix")
+        return self.run(groups[0])
+
+
+def named_cases(
+    matrix: MatrixSource, overrides: Mapping[str, object], folder: Path, selection: Selection
+) -> dict[str, Group]:
+    """A group of one for each case. A file's name is relative to `folder`."""
+    if not isinstance(matrix, Mapping) and (folder / matrix).is_file():
+        matrix = folder / matrix
+    groups = plan(matrix, overrides, selection=selection)
+    has_devices = len({group.cases[0].keys["device"] for group in groups}) > 1
+    named = {}
+    for group in groups:
+        for case in group.cases:
+            name = _name(case, group.swept | {"device"} if has_devices else group.swept)
+            named[f"{name}-{case.case_id}" if name in named else name] = replace(
+                group, cases=[case]
+            )
+    return named
+
+
+def _name(case: Case, varied: frozenset[str]) -> str:
+    """Such as `pack-256x512-i32-inner_tiles-32x16-subsumption:true`, in what `-k` can match."""
+    words = case.title.replace(", ", " ").replace(": ", " ").split()
+    words += [f"{key}:{as_text(cell)}" for key, cell in cells(case.keys).items() if key in varied]
+    return "-".join(words)

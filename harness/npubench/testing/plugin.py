@@ -1,0 +1,141 @@
+"""Hooks and fixtures. pytest loads this in every project, so the library is imported on use."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from npubench.errors import InputError, UnavailableError
+from npubench.status import FAILURES, Status
+from npubench.testing import summary
+
+if TYPE_CHECKING:
+    from pandas import Series
+
+    from npubench.backends.selection import Selection
+    from npubench.testing.bench import Bench
+
+_SELECTION = pytest.StashKey["Selection"]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    option = parser.getgroup("npubench").addoption
+    option("--hw", action="store_true", help="Run cases on the NPU, and else on the simulator.")
+    option("--require-hw", action="store_true", help="Like --hw, but fail instead of simulating.")
+    option("--xrt-python", metavar="PATH", help="The Python that has pyxrt.")
+    option("--npu-results", metavar="DIR", help="Save the rows of all cases in this folder.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "npu_matrix(matrix, **keys): one test for each case, whose row is `npu_row`"
+    )
+
+
+def wants_npu(config: pytest.Config) -> bool:
+    return bool(config.getoption("hw") or config.getoption("require_hw"))
+
+
+def _selection(config: pytest.Config) -> "Selection":
+    from npubench.backends.selection import Selection
+    from npubench.backends.xrt.options import XrtOptions
+
+    if _SELECTION not in config.stash:
+        name = "xrt" if config.getoption("require_hw") else "auto" if wants_npu(config) else "sim"
+        config.stash[_SELECTION] = Selection(name, xrt=XrtOptions(config.getoption("xrt_python")))
+    return config.stash[_SELECTION]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    if config.getoption("require_hw") and (reason := _selection(config).why_no_npu):
+        pytest.exit(f"--require-hw: {reason}", pytest.ExitCode.TESTS_FAILED)
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    if not wants_npu(config):
+        return None
+    selection = _selection(config)
+    if reason := selection.why_no_npu:
+        return f"npubench: SIMULATING, because {reason}"
+    return f"npubench: using the NPU, an {selection.default_device()}"
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    marker = metafunc.definition.get_closest_marker("npu_matrix")
+    if marker is None:
+        return
+    from npubench.testing.bench import named_cases
+
+    if len(marker.args) != 1 or "npu_row" not in metafunc.fixturenames:
+        pytest.fail("npu_matrix takes one matrix, and its test the fixture npu_row", pytrace=False)
+    folder, selection = metafunc.definition.path.parent, _selection(metafunc.config)
+    try:
+        cases = named_cases(marker.args[0], marker.kwargs, folder, selection)
+    except InputError as error:
+        raise pytest.fail.Exception(f"npu_matrix: {error}", pytrace=False) from None
+    metafunc.parametrize("npu_row", cases.values(), ids=list(cases), indirect=True)
+
+
+@pytest.fixture(scope="session")
+def _npu_bench(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator["Bench"]:
+    from npubench.sweep.sweep import Run, Settings
+    from npubench.testing.bench import Bench
+
+    asked = pytestconfig.getoption("npu_results")
+    folder = asked or tmp_path_factory.mktemp("npu-results")
+    selection = _selection(pytestconfig)
+    settings = Settings(Path(pytestconfig.invocation_params.dir, folder), xrt=selection.xrt)
+    try:
+        run = Run(settings, selection.backend)
+    except InputError as error:
+        pytest.exit(f"--npu-results: {error}", pytest.ExitCode.USAGE_ERROR)
+    with run:
+        yield Bench(run, selection)
+
+
+def _reported(request: pytest.FixtureRequest, run: Callable[[], "Series[Any]"]) -> "Series[Any]":
+    try:
+        row = run()
+    except (InputError, UnavailableError) as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    summary.record(request.node, row)
+    return row
+
+
+@pytest.fixture
+def npu_run(request: pytest.FixtureRequest, _npu_bench: "Bench") -> Callable[..., "Series[Any]"]:
+    """Runs the one case that the keywords describe, and returns its row, whatever its status."""
+    return lambda **keys: _reported(request, lambda: _npu_bench.run_keys(keys))
+
+
+@pytest.fixture
+def npu_row(request: pytest.FixtureRequest, _npu_bench: "Bench") -> "Series[Any]":
+    """The row of this test's case from `npu_matrix`. The test's body runs only if it is ok."""
+    if not hasattr(request, "param"):
+        pytest.fail("the fixture npu_row needs the marker npu_matrix", pytrace=False)
+    row = _reported(request, lambda: _npu_bench.run(request.param))
+    if row.status in (Status.ILLEGAL, Status.SKIPPED):
+        pytest.skip(f"{row.status}: {row.detail}")
+    return row
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
+    """Here a failed case is a failed test. In the fixture it would be an error in set-up."""
+    row: Any = pyfuncitem.funcargs.get("npu_row")
+    if row is not None and row.status in FAILURES:
+        has_evidence = isinstance(row.evidence, str)
+        replay = f"\nReplay with: npubench replay {row.evidence}" if has_evidence else ""
+        pytest.fail(f"{row.status}: {row.detail}{replay}", pytrace=False)
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    lines = summary.recorded(terminalreporter)
+    summary.print_table(terminalreporter, lines)
+    if wants_npu(config):
+        summary.print_fallback(terminalreporter, lines, _selection(config).why_no_npu)

@@ -1,0 +1,69 @@
+"""The table at the end of a test session. Its lines travel in reports, so xdist carries them."""
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from npubench.status import Status
+from npubench.text import printable
+
+if TYPE_CHECKING:
+    from pandas import Series
+
+Line = dict[str, str]
+
+_PROPERTY = "npubench"
+_SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
+_COLUMNS = ("status", "device", "backend", "latency", "instructions", "test")
+
+
+def record(item: pytest.Item, row: "Series[Any]") -> None:
+    from npubench.backends.xrt.backend import SIMULATED_BECAUSE
+
+    is_ok = row.status == Status.OK
+    line = {
+        "status": row.status,
+        "device": row.device,
+        "backend": row.backend,
+        "latency": f"{row.latency_us:,.1f} us {_SOURCE_WORDS[row.latency_source]}"
+        if is_ok
+        else "-",
+        "instructions": f"{row.instructions:,}" if row.notna().instructions else "-",
+        "test": item.name,
+        "simulated": row.detail.partition(SIMULATED_BECAUSE)[2].partition("\nReproduce")[0],
+    }
+    item.user_properties.append((_PROPERTY, line))
+
+
+def recorded(reporter: Any) -> list[Line]:
+    reports = (report for group in reporter.stats.values() for report in group)
+    last = [report for report in reports if getattr(report, "when", None) == "teardown"]
+    return [
+        line
+        for report in sorted(last, key=lambda report: report.start)
+        for name, line in report.user_properties
+        if name == _PROPERTY
+    ]
+
+
+def print_table(reporter: Any, lines: list[Line]) -> None:
+    if not lines:
+        return
+    reporter.section("npubench")
+    table = [list(_COLUMNS), *([line[column] for column in _COLUMNS] for line in lines)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        reporter.line(printable("  ".join(map(str.ljust, cells, widths)).rstrip()))
+
+
+def print_fallback(reporter: Any, lines: list[Line], why_no_npu: str | None) -> None:
+    simulated = [line["simulated"] for line in lines if line["simulated"]]
+    if why_no_npu:
+        heading, reasons = "--hw: NOTHING RAN ON AN NPU", [why_no_npu]
+    elif simulated:
+        heading, reasons = f"--hw: {len(simulated)} OF {len(lines)} CASES WERE SIMULATED", simulated
+    else:
+        return
+    reporter.write_sep("!", heading, yellow=True, bold=True)
+    for reason in dict.fromkeys(reasons):
+        reporter.line(printable(f"Simulated, because {reason}"), yellow=True)

@@ -1,0 +1,48 @@
+"""`pytest --hw` at the root of this repository."""
+
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def pytest_hw(pytestconfig, tmp_path, monkeypatch):
+    def run(npu, *flags):
+        monkeypatch.setenv("PATH", str(npu.python.parent), prepend=os.pathsep)
+        command = [sys.executable, "-m", "pytest", "--hw", f"--basetemp={tmp_path / 'inner'}"]
+        return subprocess.run(
+            [*command, "-p", "no:cacheprovider", *flags],
+            cwd=pytestconfig.rootpath,
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("device", ["npu1", "npu4"])
+def test_the_ladder_passes(virtual_npu, pytest_hw, peano, results, device):
+    done = pytest_hw(virtual_npu(device), "--require-hw", f"--npu-results={results}")
+    assert done.returncode == 0, done.stdout
+    rows = pd.read_parquet(results)
+    assert set(zip(rows.status, rows.backend, rows.device, strict=True)) == {("ok", "xrt", device)}
+    assert list(rows.op.unique()) == ["copy", "pack", "unpack", "matmul"]
+    assert list(rows.grid.dropna().unique()) == ["1x1", {"npu1": "4x4", "npu4": "4x8"}[device]]
+
+
+def test_it_fails_with_no_device(virtual_npu, pytest_hw):
+    npu = virtual_npu()
+    (npu.root / "sys/bus/pci/drivers/amdxdna" / npu.bdf).unlink()
+    done = pytest_hw(npu, "--require-hw", f"--xrt-python={npu.python}")
+    assert (done.returncode, "XRT finds no NPU" in done.stdout + done.stderr) == (1, True)
+
+
+def test_cases_that_fall_back_are_counted(virtual_npu, pytest_hw, tmp_path, monkeypatch):
+    monkeypatch.setenv("PEANO_INSTALL_DIR", str(tmp_path))
+    done = pytest_hw(virtual_npu(), "tests/test_ladder.py", "-k", "copy or one_core")
+    assert done.returncode == 0, done.stdout
+    assert "2 OF 3 CASES WERE SIMULATED" in done.stdout
+    assert "has no bin/clang" in done.stdout
