@@ -1,0 +1,1 @@
+"""Why a case takes its time."""

@@ -1,0 +1,78 @@
+"""Compiles and times cases in order to explain them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from npubench.backends.simulated import Simulator, failure_of
+from npubench.cases.case import Case
+from npubench.errors import InputError
+from npubench.explanation.bounds import Bounds, find_bounds
+from npubench.explanation.timeline import write_timeline
+from npubench.files import prepare_folder
+from npubench.simulator.errors import SimulationError
+from npubench.simulator.machine import Launch, Machine
+from npubench.simulator.profile import Profile
+from npubench.sweep.building import Built, Refused, build
+from npubench.sweep.matrix import MatrixSource
+from npubench.sweep.plan import plan
+from npubench.sweep.progress import progress_bar
+from npubench.toolchains.selection import Toolchains
+
+IN_FULL = 2  # cases; more are only summarised
+
+
+@dataclass(frozen=True)
+class Explained:
+    built: Built
+    bounds: Bounds
+    profile: Profile
+
+
+def explain_matrix(
+    matrix: MatrixSource,
+    overrides: Mapping[str, object],
+    case_ids: Collection[str],
+    profile: str | None,
+    timeline: Path | None,
+) -> list[Explained | Refused]:
+    cases = [case for group in plan(matrix, overrides, case_ids) for case in group.cases]
+    if timeline:
+        if len(cases) > IN_FULL:
+            raise InputError(
+                f"--timeline takes one or two cases, and {matrix} has {len(cases)}: "
+                "narrow it with --case or --set"
+            )
+        prepare_folder(timeline.parent)
+    toolchains, simulator = Toolchains(), Simulator(profile)
+    results = []
+    with progress_bar(len(cases)) as bar:
+        bar.announce(simulator.preparation)
+        simulator.prepare()
+        for case in cases:
+            bar.announce(case.title)
+            results.append(_explain(case, toolchains, simulator, timeline is not None))
+            bar.advance()
+    if timeline:
+        timed = (result for result in results if isinstance(result, Explained))
+        write_timeline(timeline, {r.built.case.case_id: r.bounds.launch.timeline for r in timed})
+    return results
+
+
+def _explain(
+    case: Case, toolchains: Toolchains, simulator: Simulator, timeline: bool
+) -> Explained | Refused:
+    built = build(case, toolchains)
+    if isinstance(built, Refused):
+        return built
+    artifact = built.artifact
+
+    def time(under: Profile) -> Launch:
+        machine = Machine(artifact.xclbin, artifact.insts, under, binding=artifact.binding)
+        return machine.time(artifact.argument_bytes, timeline and under is profile)
+
+    try:
+        profile = simulator.machine(artifact).profile
+        return Explained(built, find_bounds(time, profile), profile)
+    except SimulationError as error:
+        return Refused(case, built.toolchain, failure_of(error))

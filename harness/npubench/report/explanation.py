@@ -1,0 +1,106 @@
+"""What `explain` prints."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import unified_diff
+
+from npubench.cases.keys import VARIANT_KEYS, as_text, cells
+from npubench.compiler.program import Loop, Node, Program
+from npubench.explanation.bounds import SECTIONS
+from npubench.explanation.explain import IN_FULL, Explained
+from npubench.sweep.building import Built, Refused
+
+
+def explanation_lines(results: Sequence[Explained | Refused]) -> Iterator[str]:
+    if len(results) > IN_FULL:
+        yield from _summaries(results)
+        yield ""
+        yield "Name one case with --case to see its passes, or two to see their difference."
+        return
+    for result in results:
+        yield from _bounds_table(result) if isinstance(result, Explained) else _summaries([result])
+        yield ""
+    yield "Share: the time spent waiting for it. Busy: the time that its busiest unit works."
+    timed = [result.built for result in results if isinstance(result, Explained)]
+    if len(timed) == 2:
+        yield ""
+        yield from _difference(*timed)
+    elif timed:
+        yield from _passes(timed[0])
+
+
+def _summaries(results: Sequence[Explained | Refused]) -> Iterator[str]:
+    builds = [result.built if isinstance(result, Explained) else result for result in results]
+    values = defaultdict(set)
+    for build in builds:
+        for name in VARIANT_KEYS:
+            values[build.case.title, name].add(build.case.keys.get(name))
+    for build, result in zip(builds, results, strict=True):
+        case = build.case
+        varied = {k: v for k, v in cells(case.keys).items() if len(values[case.title, k]) > 1}
+        yield case.case_id
+        if varied:
+            yield "  " + " ".join(f"{key}={as_text(value)}" for key, value in varied.items())
+        if isinstance(result, Refused):
+            yield f"  {result.outcome.status}: {result.outcome.detail}"
+        else:
+            bounds = result.bounds
+            shares = ", ".join(f"{name} {share:.0%}" for name, share in bounds.shares.items())
+            latency = bounds.launch.latency_us
+            yield f"  modelled {latency:,.1f} us, bound by {bounds.bound}: {shares}"
+
+
+def _bounds_table(result: Explained) -> Iterator[str]:
+    bounds, counts, case = result.bounds, result.built.counts, result.built.case
+    latency = bounds.launch.latency_us
+    yield f"{case.title} on {result.built.keys['device']} ({case.case_id})"
+    yield (
+        f"Modelled latency {latency:,.1f} us (profile {result.profile.name}), bound by "
+        f"{bounds.bound}. {counts.instructions:,} instructions, {counts.control_words:,} words."
+    )
+    yield f"  {'':14}{'share':>7}{'us':>12}{'busy':>7}"
+    for name in SECTIONS:
+        share = bounds.shares[name]
+        yield f"  {name:14}{share:7.0%}{share * latency:12,.1f}{bounds.busy[name]:7.0%}"
+    yield f"  {'dispatch':14}{bounds.dispatch:7.0%}{bounds.dispatch * latency:12,.1f}"
+
+
+def _passes(built: Built) -> Iterator[str]:
+    """The program after each pass."""
+    before = None
+    for name, program in built.artifact.stages:
+        lines = _first_column(program)
+        if before is None:
+            yield ""
+            yield "Patterns are [offsets] [sizes] [strides], in elements. Column 0 is shown; the"
+            yield "other columns and rows differ in their offsets."
+        yield ""
+        yield f"After {name}: unchanged" if lines == before else f"After {name}:"
+        if lines != before:
+            yield from (f"  {line}" for line in lines)
+        before = lines
+
+
+def _difference(first: Built, second: Built) -> Iterator[str]:
+    keys = cells(first.keys), cells(second.keys)
+    for name in (name for name in VARIANT_KEYS if keys[0].get(name) != keys[1].get(name)):
+        yield f"{name}: {' -> '.join(as_text(side.get(name, '-')) for side in keys)}"
+    if first.artifact.binary_hash == second.artifact.binary_hash:
+        yield "They compile to the same bytes."
+    elif first.artifact.stages and second.artifact.stages:
+        old, new = (_first_column(built.artifact.stages[-1][1]) for built in (first, second))
+        if old == new:
+            yield "Their DMA programs are the same in column 0; `npubench inspect` diffs the bytes."
+        names = first.case.case_id, second.case.case_id
+        yield from unified_diff(old, new, *names, lineterm="", n=1)
+
+
+def _first_column(program: Program) -> list[str]:
+    shown = {name: c for name, c in program.connections.items() if c.source.tiles[0].col == 0}
+
+    def pruned(nodes: Sequence[Node]) -> tuple[Node, ...]:
+        inner = (n._replace(body=pruned(n.body)) if isinstance(n, Loop) else n for n in nodes)
+        return tuple(n for n in inner if (n.body if isinstance(n, Loop) else n.connection in shown))
+
+    return str(replace(program, connections=shown, body=pruned(program.body))).splitlines()

@@ -1,0 +1,1 @@
+"""Searches the keys that a matrix leaves open."""
