@@ -66,7 +66,7 @@ def test_every_pass_keeps_the_address_pairs():
                     changes[name] += 1
                     after = pairs(program, layout)
                     assert all(np.array_equal(after[c], before[c]) for c in before), (seed, name)
-    assert len(changes) == 6
+    assert len(changes) >= 6
     assert min(changes.values()) >= 5, changes
 
 

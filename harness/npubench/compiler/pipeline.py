@@ -1,7 +1,7 @@
 """The compiler from end to end: plan, tile, run the passes, place, and emit."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ from npubench.npu.partition import Partition
 from npubench.workloads.operations import Matmul, Operation, Shape
 from npubench.workloads.storage import Storage
 
-_COUNTED = ("stride_transfer", "subsumption", "fold_waits", "chain_bds")
+_SWITCHES = [key.name for key in fields(Options) if key.type is bool]
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ def _design(written: _Written) -> Design:
         buffers=plan.storage,
         padded_shape=plan.padded_shape,
         block=plan.block,
-        rewrites={name: tasks.rewrites.get(name, 0) for name in _COUNTED},
+        rewrites={name: tasks.rewrites.get(name, 0) for name in _SWITCHES},
         runnable=placed.program.compute is None or placed.placement.code is not None,
         stages=placed.stages,
     )
