@@ -1,6 +1,6 @@
 """A simulated NPU with one design loaded. It is given the binaries and the buffers, and no more."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from npubench.npu import cdo, pdi, txn
 from npubench.npu import xclbin as container
-from npubench.npu.device import WORD
+from npubench.npu.device import WORD, Tile
 from npubench.simulator import timing
 from npubench.simulator.array import Array
+from npubench.simulator.behaviours import Behaviour
 from npubench.simulator.binding import Binding
 from npubench.simulator.cores import find_cores
 from npubench.simulator.diagnosis import Diagnosis
@@ -43,6 +44,15 @@ class Launch:
     busy_ns: NDArray[np.float64]  # by agent
     dram_busy_ns: float
     timeline: NDArray[np.void]  # spans of work, if they were asked for
+
+
+@dataclass(frozen=True)
+class FirstLaunch:
+    """All that follows from the bytes and the buffers' sizes, whatever the profile."""
+
+    loaded: Interpreter
+    cores: Mapping[Tile, Behaviour]
+    script: Script
 
 
 class Machine:
@@ -95,6 +105,18 @@ class Machine:
         self._array = None
         return launch
 
+    def interpret(self, sizes: Sequence[int]) -> FirstLaunch:
+        loaded = Interpreter(self._device, self._columns, self._commands)
+        cores = find_cores(loaded, self._binding)
+        return FirstLaunch(loaded, cores, loaded.launch(self._operations, sizes))
+
+    def time_under(self, first: FirstLaunch, profile: Profile) -> Launch:
+        """As `time`, for trying many profiles on bytes that are interpreted once."""
+        array = Array(first.loaded, first.cores, profile, self._jitter)
+        launch = self._play(array, first.script, is_first=True, host=None, timeline=False)
+        self._array = None
+        return launch
+
     def _run(
         self, sizes: Sequence[int], host: NDArray[np.uint32] | None, timeline: bool
     ) -> tuple[Launch, Script]:
@@ -102,9 +124,19 @@ class Machine:
         is_first = array is None
         array = array or self._load()
         script = array.loaded.launch(self._operations, sizes)
-        steps, descriptors = script.steps, script.descriptors
-        steps["delay_ns"] = timing.step_delays(script, self.profile)
-        timing.price_descriptors(descriptors, self.profile)
+        return self._play(array, script, is_first, host, timeline), script
+
+    def _play(
+        self,
+        array: Array,
+        script: Script,
+        is_first: bool,
+        host: NDArray[np.uint32] | None,
+        timeline: bool,
+    ) -> Launch:
+        steps, descriptors = script.steps.copy(), script.descriptors.copy()
+        steps["delay_ns"] = timing.step_delays(script, array.profile)
+        timing.price_descriptors(descriptors, array.profile)
         if is_first:
             steps = np.concatenate([array.loaded.configuration.steps, steps])
         else:
@@ -127,8 +159,8 @@ class Machine:
         else:
             self._array = array
         state = array.state
-        launch = Launch(
-            latency_us=self.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
+        return Launch(
+            latency_us=array.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
             warnings=tuple(warnings),
             bytes_read=script.words_read * WORD,
             bytes_written=script.words_written * WORD,
@@ -137,7 +169,6 @@ class Machine:
             dram_busy_ns=float(state["dram"]["busy_ns"]),
             timeline=spans,
         )
-        return launch, script
 
     def _load(self) -> Array:
         loaded = Interpreter(self._device, self._columns, self._commands)

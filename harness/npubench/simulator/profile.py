@@ -5,11 +5,12 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 from npubench.errors import InputError
+from npubench.npu.device import WORD
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 
@@ -64,7 +66,7 @@ class Dram(_Section):
     aliasing_pitch_bytes: PositiveInt
     unaliased_run_bytes: PositiveInt
     page_ns: NonNegativeFloat
-    page_bytes: PositiveInt
+    page_bytes: Annotated[int, Field(ge=WORD)]
     remembered_pages: PositiveInt  # by one channel
 
 

@@ -1,0 +1,100 @@
+"""Modelled latencies for the rows of a sheet."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from os import cpu_count
+from typing import TypeVar
+
+import pyarrow as pa
+
+from npubench.calibration.accuracy import Accuracy, accuracy
+from npubench.calibration.listing import subject_of
+from npubench.calibration.sheet import Line
+from npubench.calibration.subject import Subject
+from npubench.compiler.errors import IllegalError
+from npubench.errors import InputError
+from npubench.simulator.errors import SimulationError
+from npubench.simulator.machine import warm_up
+from npubench.simulator.profile import Profile, select_profile
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+_COLUMNS = pa.schema(
+    {
+        "id": pa.string(),
+        "predicted_us": pa.float64(),
+        "latency_source": pa.string(),
+        "checks": pa.int64(),
+        "timing_profile": pa.string(),
+        "detail": pa.string(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Without a subject, `detail` says why the row could not be built or run."""
+
+    line: Line
+    detail: str
+    subject: Subject | None = None
+    latency_us: float | None = None
+    profile: str | None = None
+
+
+def predict(lines: Sequence[Line], requested: Profile | None = None) -> list[Prediction]:
+    """A profile that is requested serves the rows of its device."""
+    return simulate_each(partial(_predict, requested=requested), lines)
+
+
+def simulate_each(job: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """On every core: the engine runs outside Python's lock."""
+    warm_up()
+    pool = ThreadPoolExecutor(cpu_count())
+    try:
+        return list(pool.map(job, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _predict(line: Line, requested: Profile | None) -> Prediction:
+    try:
+        subject = subject_of(line)
+        profile, notes = _profile_for(subject, requested)
+        latency_us = subject.latency_us(profile)
+    except (InputError, IllegalError, SimulationError) as error:
+        return Prediction(line, f"no prediction: {error}")
+    return Prediction(line, "; ".join([*subject.notes, *notes]), subject, latency_us, profile.name)
+
+
+def _profile_for(subject: Subject, requested: Profile | None) -> tuple[Profile, list[str]]:
+    if requested and requested.device == subject.device:
+        return requested, []
+    host = subject.conditions.host
+    profile = select_profile(subject.device, host)
+    notes = [f"profile {requested.name} is for {requested.device}"] if requested else []
+    if host and not profile.describes(host):
+        notes.append(f"this host has no profile, so that of {subject.device} is used")
+    return profile, notes
+
+
+def as_table(predictions: Sequence[Prediction]) -> pa.Table:
+    rows = [
+        (p.line.id, p.latency_us and round(p.latency_us, 2), "model", 0, p.profile, p.detail)
+        for p in predictions
+    ]
+    records = [dict(zip(_COLUMNS.names, row, strict=True)) for row in rows]
+    return pa.Table.from_pylist(records, _COLUMNS)
+
+
+def accuracy_of(predictions: Sequence[Prediction]) -> Accuracy | None:
+    """Over the rows that have both a prediction and a measurement."""
+    scored = [
+        (p.subject, p.latency_us, p.line.amounts["latency_us"])
+        for p in predictions
+        if p.subject and p.latency_us and "latency_us" in p.line.amounts
+    ]
+    return accuracy(*zip(*scored, strict=True)) if scored else None

@@ -1,0 +1,52 @@
+"""`npubench calibrate`."""
+
+import logging
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from npubench.cli.parameters import Results
+from npubench.errors import InputError
+from npubench.files import atomic_write
+from npubench.text import printable
+
+_log = logging.getLogger(__name__)
+
+
+def command(
+    sheet: Annotated[
+        Path | None,
+        Argument(metavar="[FILE.csv]", help="Measured designs, instead of the saved results."),
+    ] = None,
+    results: Results = Path("results"),
+    machine: Annotated[
+        str | None, Option(metavar="TEXT", help="Only the machine whose name contains this.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE", help="The profile to write.")] = Path(
+        "calibrated.toml"
+    ),
+) -> None:
+    """Fit the simulator's timing to latencies measured on your NPU."""
+    from npubench.calibration import evidence
+    from npubench.calibration.calibrate import FEWEST_DESIGNS, calibrate
+    from npubench.results.export import prepare_file
+
+    if out.suffix.lower() != ".toml":
+        raise InputError(f"{out}: the ending must be .toml")
+    prepare_file(out)
+    rows = list(evidence.from_sheet(sheet) if sheet else evidence.from_results(results))
+    designs = evidence.distinct_designs(evidence.of_one_machine(rows, machine))
+    if len(designs) >= FEWEST_DESIGNS:
+        _log.warning("Fitting %d designs, and then again without each fifth of them.", len(designs))
+    try:
+        found = calibrate(designs)
+    except InputError as error:
+        raise InputError(f"{sheet or results}: {error}") from None
+    with atomic_write(out) as file:
+        file.write(found.text.encode())
+    print(f"Before, with profile {found.base}: {found.before}")
+    print(f"After: {found.after}")
+    print(f"After, on designs left out of the fit: {found.held_out}")
+    print(printable(f"Use it with --profile {shlex.quote(str(out))}"))

@@ -1,0 +1,129 @@
+import json
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.calibration.sheets import SMALL, parse, silicon, write
+
+
+def quick_to_simulate(row):
+    if row["workload"] == "copy":
+        return True
+    volume, tile = (
+        np.prod([int(row[name]) for name in names])
+        for names in ("MNK", ("tile_m", "tile_n", "tile_k"))
+    )
+    return volume / tile <= 33_000 and "unsubsumed" not in row["design"]
+
+
+def test_the_shipped_profiles_meet_the_targets(cli):
+    rows = list(filter(quick_to_simulate, silicon()))
+    assert len(rows) > 60 and len({row["host"] for row in rows}) > 5
+    finished = cli("predict", write("rows.csv", rows), "--output", "out.json")
+    predicted = [row["predicted_us"] for row in json.loads(Path("out.json").read_text())]
+    errors = abs(np.array(predicted) / [float(row["latency_us"]) for row in rows] - 1)
+    assert np.median(errors) <= 0.10 and np.percentile(errors, 90) <= 0.30
+    assert f"median error {np.median(errors):.1%}" in finished.out
+    right, pairs = map(int, re.search(r"(\d+) of (\d+) same-shape", finished.out).groups())
+    assert pairs > 50 and right >= 0.95 * pairs
+    assert "modelled" in finished.err and "no output was checked" in finished.err
+
+
+def test_no_prediction_depends_on_a_name_or_a_measurement(cli):
+    rows = list(filter(quick_to_simulate, silicon()))[::8]
+    told = ("id", "latency_us", "source", "notes")
+    others = random.Random(0).sample(rows, len(rows))
+    shuffled = [row | {n: other[n] for n in told} for row, other in zip(rows, others, strict=True)]
+    blank = [row | dict.fromkeys(told, "") for row in rows]
+    runs = [cli("predict", write("rows.csv", sheet)) for sheet in (rows, shuffled, blank)]
+    first, *rest = ([row["predicted_us"] for row in parse(run.out)] for run in runs)
+    assert all(first) and rest == [first, first]
+    assert "median error" in runs[0].err and "median error" not in runs[2].err
+
+
+@pytest.mark.parametrize(
+    "slower",
+    [
+        {"clock_mhz": 500},
+        {"kernel_macs_per_cycle": 20},
+        {"kernel_repeats": 10},
+        {"design": "pack_peel_unsubsumed"},
+        {"cols": 2},
+        {"kernel": "scalar"},
+    ],
+    ids=str,
+)
+def test_a_column_changes_the_prediction(latencies, slower):
+    usual, changed = latencies({}, slower)
+    assert changed > 1.1 * usual
+
+
+def test_a_batch_spares_some_dispatch_time(latencies):
+    alone, batched = latencies({"timed": "submit+wait"}, {"timed": "batches of 100"})
+    assert batched < alone
+
+
+def test_a_traced_rate_covers_the_whole_call(latencies):
+    core_alone = {"kernel_repeats": 1000, "kernel_macs_per_cycle": 100, "clock_mhz": 1000}
+    assert latencies(core_alone) == [pytest.approx(256 * 512 * 512 / 16 / 100, rel=0.05)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "detail"),
+    [
+        ({"host": "Ryzen 5 0000"}, "this host has no profile"),
+        ({"kernel": "my_chess_kernel"}, "is taken as tuned_chess"),
+        ({"kernel": "", "toolchain": "iree-amd-aie"}, "is taken as iree_peano"),
+        ({"kernel": "iron_peano_bfp16"}, "is taken as iron_peano"),
+        ({"design": "cascade"}, "design cascade is unknown"),
+        ({"out_dtype": ""}, "out_dtype is taken as i32"),
+        ({"tile_m": "", "tile_n": "", "tile_k": ""}, "our compiler's choice"),
+        ({"tile_k": 60}, "tile 64x32x64 for 64x32x60"),
+        ({"tile_k": 256}, "tile 64x32x128 for 64x32x256"),
+        ({"tile_n": 128, "tile_k": 32}, "depth_c 1 for 2"),
+        ({"cols": 5}, "grid 4x4 for 4x5"),
+        ({"l2_n": 100}, "l2_n 128 for 100"),
+    ],
+    ids=str,
+)
+def test_the_nearest_design_is_predicted_and_named(predict, changes, detail):
+    usual, near = predict({}, changes)
+    assert usual["detail"] == "" and detail in near["detail"]
+    assert float(near["predicted_us"]) == pytest.approx(float(usual["predicted_us"]), rel=0.4)
+
+
+def test_empty_cells_take_the_usual_values(latencies):
+    empty = dict.fromkeys(("device", "workload", "depth_ab", "depth_c"), "")
+    usual, *alike = latencies({}, empty, {"l2_m": 256, "l2_n": 128, "l2_k": 64})
+    assert alike == [usual, usual]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"K": ""}, "K is empty"),
+        ({"device": "npu9"}, "device = 'npu9'"),
+        ({"in_dtype": "fp8"}, "in_dtype = 'fp8'"),
+        ({"out_dtype": "f32"}, "cannot give f32"),
+        ({"workload": "pack"}, "a matmul or a copy"),
+        ({"M": 10**7}, "over the limit"),
+    ],
+    ids=str,
+)
+def test_a_row_that_cannot_be_built_has_a_reason_and_no_number(predict, changes, reason):
+    good, bad = predict({}, changes)
+    assert good["predicted_us"] and bad["predicted_us"] == "" and reason in bad["detail"]
+
+
+def test_it_fails_if_no_row_can_be_built(cli):
+    assert cli("predict", write("rows.csv", [SMALL | {"K": ""}])).status == 1
+
+
+def test_a_requested_profile_serves_only_its_device(predict):
+    Path("slow.toml").write_text('extends = "npu1"\n[firmware]\ndispatch_us = 9000')
+    mine, other = predict({}, {"device": "npu4", "host": ""}, flags=("--profile", "slow.toml"))
+    assert mine["timing_profile"] == "slow" and float(mine["predicted_us"]) > 9000
+    assert other["timing_profile"] == "npu4" and "slow is for npu1" in other["detail"]

@@ -1,0 +1,55 @@
+import pytest
+
+from npubench.calibration.sheet import read_sheet
+from npubench.errors import InputError
+
+PLAIN = "id,device,M,N,K,latency_us\na,npu1,4096,64,32,1234.5\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(content):
+        path = tmp_path / "rows.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return [(line.words, line.counts, line.amounts) for line in read_sheet(path)]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace(",", "\t"),
+        "id;device;M;N;K;latency_us\na;npu1;4096;64;32;1234,5\n",
+        "id;device;M;N;K;latency_us\na;npu1;4.096;64;32;1.234,5\n",
+        'id,device,M,N,K,latency_us\na,npu1,"4,096",64.0,32,"1,234.5"\n',
+        "ID, Device, m, n, k, Latency (µs)\na, npu1, 4 096, 64, 32, 1234.5\n",
+        "My designs,,\n\n" + PLAIN.replace("\n", "\n,,,,,\n") + "Measured in May\n",
+        "id,device,M,N,K,latency_us,rows,notes\na,npu1,4096,64,32,1234.5,n/a,slow\n",
+    ],
+)
+def test_a_spreadsheets_spellings_read_alike(read, text):
+    words, counts = {"id": "a", "device": "npu1"}, {"m": 4096, "n": 64, "k": 32}
+    assert read(text) == [(words, counts, {"latency_us": 1234.5})]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no line is a header"),
+        (PLAIN.splitlines()[0], "no rows"),
+        (PLAIN.encode("utf-16"), "not UTF-8"),
+        (PLAIN.replace("device", "m"), "the column m occurs twice"),
+        (PLAIN.replace("64", "many"), "line 2: n = 'many' is not a number"),
+        (PLAIN.replace("64", "6.5"), "not a whole number"),
+        (PLAIN.replace("64", "-64"), "must be from 0"),
+        (PLAIN.replace("1234.5", "0"), "must be above 0"),
+        (PLAIN.replace("1234.5", "1234,5"), "line 2 has more cells"),
+        ("M;N;K;latency_us\n64;64;64;1.234\n", "decimal mark or a thousands separator"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(read, content, message):
+    with pytest.raises(InputError, match=f"rows.csv: .*{message}"):
+        read(content)
