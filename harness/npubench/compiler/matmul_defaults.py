@@ -53,12 +53,10 @@ def _plans(matmul: Matmul, asked: Options, most_rows: int, largest: int) -> Iter
     given_rows, given_columns = asked.grid or (None, None)
     given_m, given_n, given_k = asked.tile or _tile_for_layout(matmul, asked)
     most_columns = DEVICES[asked.device].columns
-    rows, m, rounds_m = _plan_axis(
-        "l2_m", matmul.m, range(m0, largest + 1, m0), most_rows, given_rows, given_m, asked.l2_m
-    )
+    ms, ns = (range(unit, largest + 1, unit) for unit in (m0, n0))
+    rows, m, rounds_m = _plan_axis("l2_m", matmul.m, ms, most_rows, given_rows, given_m, asked.l2_m)
     columns, n, rounds_n = _plan_axis(
-        *("l2_n", matmul.n, range(n0, largest + 1, n0)),
-        *(most_columns, given_columns, given_n, asked.l2_n),
+        "l2_n", matmul.n, ns, most_columns, given_columns, given_n, asked.l2_n
     )
     depths = [
         (depth_ab, depth_c)

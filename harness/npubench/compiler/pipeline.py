@@ -1,6 +1,6 @@
 """The compiler from end to end: plan, tile, run the passes, place, and emit."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from npubench.compiler.passes.l2_layout import lay_out_l2
 from npubench.compiler.passes.stride_transfer import transfer_strides
 from npubench.compiler.passes.subsumption import subsume
 from npubench.compiler.passes.transposition import transpose
-from npubench.compiler.program import Program
+from npubench.compiler.program import Program, walk
 from npubench.compiler.schedule import Schedule, check_control_size, least_control_bytes, schedule
 from npubench.compiler.verify import verify
 from npubench.npu import cdo, pdi, xclbin
@@ -69,8 +69,7 @@ class _Written(NamedTuple):
 
     def is_as_short_as(self, other: _Placed) -> bool:
         """Whether writing the other's control code is sure to be in vain."""
-        mine, theirs = self.placed.program, other.program
-        same = (mine.body, mine.buffers) == (theirs.body, theirs.buffers)
+        same = _shim_work(self.placed.program) == _shim_work(other.program)
         return same or len(self.insts) <= other.least_bytes
 
 
@@ -78,10 +77,11 @@ def compile_design(
     operation: Operation, options: Options, program: CoreProgram | None = None
 ) -> Design:
     """Raises `IllegalError` if the device cannot express what the options ask for."""
-    candidates, refusals = [], []
+    candidates: list[_Placed] = []
+    refusals = []
     for variant in _variants(options):
         try:
-            candidates.append(_first_that_fits(operation, variant, program))
+            candidates.append(_first_that_fits(operation, variant, program, candidates))
         except IllegalError as refusal:
             refusals.append(refusal)
     written: list[_Written] = []
@@ -127,29 +127,47 @@ def _with_sides(options: Options, asked: Options, side: Side) -> Options:
     )
 
 
-def _first_that_fits(operation: Operation, options: Options, code: CoreProgram | None) -> _Placed:
+def _first_that_fits(
+    operation: Operation, options: Options, code: CoreProgram | None, rivals: Sequence[_Placed]
+) -> _Placed:
     if not isinstance(operation, Matmul):
-        return _place(plan_pack(operation, options), code)
+        return _place(plan_pack(operation, options), code, rivals)
     refusals = []
     for plan in matmul_plans(operation, options):
         try:
-            return _place(plan, code)
+            return _place(plan, code, rivals)
         except IllegalError as refusal:
             refusals.append(refusal)
     raise refusals[-1]  # of the most frugal plan, so it names a true limit
 
 
-def _place(plan: MatmulPlan | PackPlan, code: CoreProgram | None) -> _Placed:
+def _place(
+    plan: MatmulPlan | PackPlan, code: CoreProgram | None, rivals: Sequence[_Placed]
+) -> _Placed:
+    """Gives a rival instead as soon as the two are sure to have the same control code."""
     options = plan.options
     program = tile_matmul(plan) if isinstance(plan, MatmulPlan) else tile_pack(plan)
     allocate(program)  # refuses a plan that is too large before the passes are paid for
     stages = [("tiling", program)]
     for name, run_pass in passes(options):
         program = run_pass(program)
+        for rival in rivals:
+            if _shim_work(rival.stages[len(stages)][1]) == _shim_work(program):
+                return rival
+        rivals = ()  # they differ in their sides alone, which the first pass settles
         verify(program, after=name)
         stages.append((name, program))
     placement = place(program, code)
     return _Placed(plan, tuple(stages), placement, least_control_bytes(program, options.chain_bds))
+
+
+def _shim_work(program: Program) -> object:
+    """All that the control code follows from."""
+    return program.buffers, [
+        (transfer, [(loop.variable, loop.values) for loop in loops])
+        for transfer, loops in walk(program.body)
+        if not transfer.circular
+    ]
 
 
 def _write_control(placed: _Placed) -> _Written:
