@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for _module in pkgutil.iter_modules(__path__):
     if _command := getattr(import_module(f"{__name__}.{_module.name}"), "command", None):
-        app.command(_module.name)(_command)
+        app.command(_module.name.removesuffix("_"))(_command)  # `import` is a keyword
 
 
 class _Notices(logging.Handler):

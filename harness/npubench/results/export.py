@@ -14,13 +14,17 @@ import pyarrow.parquet as pq
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def prepare_export(path: Path) -> None:
     """Refuses, before any work, a file that `export` could not write."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: the ending must be one of {', '.join(_WRITERS)}")
+    prepare_file(path)
+
+
+def prepare_file(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path}: it is a folder, and a file is needed")
     prepare_folder(path.parent)
@@ -38,7 +42,7 @@ def _write_csv(table: pa.Table, file: BinaryIO) -> None:
 
 def _csv_cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula; after an apostrophe it is text."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def _write_json(table: pa.Table, file: BinaryIO) -> None:

@@ -20,7 +20,11 @@ import pyarrow.parquet as pq
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
+from npubench.results.exclusions import excluded_runs
 from npubench.results.schema import ROW_IDENTITY, SCHEMA, SCHEMA_VERSION, Row, to_frame, to_table
+
+# Imported rows have no date. This column, which only they have, keeps their order.
+IMPORT_ORDER = "import_order"
 
 _log = logging.getLogger(__name__)
 
@@ -43,23 +47,38 @@ class RunWriter:
         return self
 
     def append(self, row: Row) -> None:
-        self._parts.mkdir(exist_ok=True)
-        with atomic_write(self._parts / f"{len(self._rows):06}.parquet") as file:
-            pq.write_table(to_table([row]), file, write_statistics=False)
+        try:
+            self._parts.mkdir(exist_ok=True)
+            with atomic_write(self._parts / f"{len(self._rows):06}.parquet") as file:
+                pq.write_table(to_table([row]), file, write_statistics=False)
+        except OSError as error:
+            raise InputError(
+                f"{self._parts.parent}: cannot save a row: {error.strerror or error}. "
+                f"The {len(self._rows)} rows before it are saved"
+            ) from None
         self._rows.append(row)
 
     def __exit__(self, *exception: object) -> None:
         if not self._rows:
             return
+        try:
+            self._merge()
+        except OSError as error:
+            _log.warning("%s stays one file a case: %s", self._parts, error.strerror or error)
+
+    def _merge(self) -> None:
         with atomic_write(self._merged) as file:
             pq.write_table(to_table(self._rows), file, compression="zstd")
+            # A full disk must show before the parts are touched.
+            file.flush()
+            os.fsync(file.fileno())
             # pandas passes over names that start with "_" and `load` does not. So a kill at any
             # point shows neither of them a row twice, and hides no row from `load`.
             self._parts.rename(self._retired_parts)
         shutil.rmtree(self._retired_parts)
 
 
-def load(folder: Path) -> pd.DataFrame:
+def load(folder: Path, *, with_excluded: bool = False) -> pd.DataFrame:
     """Every row in the history, oldest first."""
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder of results")
@@ -76,7 +95,16 @@ def load(folder: Path) -> pd.DataFrame:
             except (OSError, ValueError, pa.ArrowException) as error:
                 _log.warning("%s is skipped: %s", path, error)
     history = to_frame(pa.concat_tables(tables, promote_options="default"))
-    return history.drop_duplicates(ROW_IDENTITY).sort_values("timestamp", ignore_index=True)
+    unwanted = history.duplicated(ROW_IDENTITY)
+    if not with_excluded:
+        unwanted |= history["run_id"].isin(list(excluded_runs(folder)))
+    return oldest_first(history[~unwanted])
+
+
+def oldest_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows without a date come before all others."""
+    order = [column for column in ("timestamp", IMPORT_ORDER) if column in rows]
+    return rows.sort_values(order, na_position="first", kind="stable", ignore_index=True)
 
 
 def _parquet_files(folder: Path) -> Iterator[Path]:

@@ -1,0 +1,41 @@
+"""`npubench exclude`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from npubench.cli.parameters import Results
+from npubench.errors import InputError
+from npubench.text import printable
+
+
+def command(
+    run: Annotated[
+        str | None,
+        Argument(metavar="[RUN]", help="A run id, latest or latest~N. Without one: list them."),
+    ] = None,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why the run is bad.")] = "",
+    undo: Annotated[bool, Option("--undo", help="Use the run again.")] = False,
+    results: Results = Path("results"),
+) -> None:
+    """Leave a bad run out of every analysis, without deleting it."""
+    from npubench.results.exclusions import exclude, excluded_runs, restore
+    from npubench.results.selection import find_run
+    from npubench.results.store import load
+
+    history, excluded = load(results, with_excluded=True), excluded_runs(results)
+    is_excluded = history["run_id"].isin(list(excluded))
+    if run is None:
+        if undo or reason:
+            raise InputError("name the run")
+        lines = [f"{run_id}  {why}".rstrip() for run_id, why in excluded.items()]
+        echo(printable("\n".join(lines) or "No run is excluded."))
+    elif undo:
+        run_id = find_run(run, history[is_excluded], f"the excluded runs of {results}")
+        restore(results, run_id)
+        echo(printable(f"Run {run_id} is in use again."))
+    else:
+        run_id = run if run in excluded else find_run(run, history[~is_excluded], str(results))
+        exclude(results, run_id, reason)
+        echo(printable(f"Run {run_id} is excluded."))

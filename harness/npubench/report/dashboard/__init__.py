@@ -1,0 +1,1 @@
+"""The dashboard: one HTML file. Python works out every figure, and the page's scripts draw them."""

@@ -1,0 +1,185 @@
+"""Rows from the store or from anybody's exported table, in the one form that analysis takes."""
+
+import json
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from npubench.errors import InputError
+from npubench.npu.counts import Counts
+from npubench.results.export import FORMULA_STARTS
+from npubench.results.store import load, oldest_first
+from npubench.status import Status
+
+MODEL, MEASURED = "model", "measured"
+COUNTS = (*(count.name for count in fields(Counts)), "bytes_read", "bytes_written")
+MACHINE = ("host", "processor", "power_mode")
+RUNTIME = ("xrt_version", "driver_version", "firmware_version")
+
+_TEXTS = (
+    *("run_id", "case_id", "compiler", "commit", "name", "workload", "device", "binary_hash"),
+    *("backend", "latency_source", "timing_profile", "status", "detail", *MACHINE, *RUNTIME),
+)
+_SOURCE_OF_BACKEND = {"sim": MODEL, "xrt": MEASURED}
+
+
+def read_history(folder: Path) -> pd.DataFrame:
+    """The store's rows, of which there must be some."""
+    rows = load(folder)
+    if rows.empty:
+        raise InputError(f"{folder}: it holds no runs")
+    return complete(rows)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Only `case_id` is required."""
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise InputError(f"{path}: the ending must be one of {', '.join(_READERS)}")
+    try:
+        return complete(_checked(reader(path)))
+    except (OSError, ValueError, pa.ArrowException, pd.errors.ParserWarning) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def complete(rows: pd.DataFrame) -> pd.DataFrame:
+    """Oldest first, with every column that analysis reads. Unknown text is "", a number NaN."""
+    rows = rows.reindex(
+        columns=rows.columns.union(
+            [*_TEXTS, *COUNTS, "latency_us", "samples_us", "timestamp"], sort=False
+        )
+    )
+    rows = rows.astype(dict.fromkeys(_TEXTS, "string")).fillna(dict.fromkeys(_TEXTS, ""))
+    rows = rows.astype(dict.fromkeys((*COUNTS, "latency_us"), float))
+    implied = rows["backend"].map(_SOURCE_OF_BACKEND).astype("string").fillna("")
+    rows["latency_source"] = rows["latency_source"].replace("", None).fillna(implied)
+    rows["status"] = rows["status"].replace("", Status.OK.value)
+    # A zero stands for a test that did not run.
+    timed = (rows["status"] == Status.OK) & rows["latency_us"].between(0, math.inf, "neither")
+    rows["latency_us"] = rows["latency_us"].where(timed)
+    rows["conditions"] = _conditions(rows)
+    return oldest_first(rows)
+
+
+def title(row: Any) -> str:
+    return str(row["name"] or row["workload"] or row["case_id"])
+
+
+def _conditions(rows: pd.DataFrame) -> pd.Series:
+    """What a latency depends on besides the case, in words. Equal text, comparable latencies."""
+    groups = rows.groupby(["latency_source", "timing_profile", *MACHINE], sort=False)
+    words = np.array([_describe(*map(str, key)) for key in groups.size().index], dtype=object)
+    return pd.Series(words[groups.ngroup().to_numpy(int)], rows.index, "string")
+
+
+def _describe(source: str, profile: str, host: str, processor: str, power_mode: str) -> str:
+    if source == MODEL:
+        return f"modelled with profile {profile}" if profile else "modelled"
+    machine = ", ".join(filter(None, (host, processor, power_mode and f"{power_mode} power")))
+    return (source or "timed") + (f" on {machine}" if machine else "")
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        rows = pd.read_csv(path, dtype=str, keep_default_na=False, index_col=False)
+    return rows.map(_unguarded)
+
+
+def _unguarded(cell: str) -> str:
+    """Undoes the apostrophe that keeps a spreadsheet from running text as a formula."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def _read_json(path: Path) -> pd.DataFrame:
+    records = json.loads(path.read_bytes())
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise ValueError("a table in JSON is a list of records")
+    return pd.DataFrame(records, dtype=object)
+
+
+_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
+    ".parquet": pd.read_parquet,
+    ".csv": _read_csv,
+    ".json": _read_json,
+}
+
+
+def _checked(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.rename(columns=lambda name: str(name).strip().lower())
+    if rows.columns.has_duplicates:
+        raise ValueError(f"it has two columns named {rows.columns[rows.columns.duplicated()][0]}")
+    rows = rows.astype(object).reset_index(drop=True).map(_stripped).dropna(how="all")
+    if rows.empty:
+        raise ValueError("it holds no rows")
+    if "case_id" not in rows:
+        raise ValueError(
+            "it has no column case_id (a CSV file starts with its header, and uses commas)"
+        )
+    if rows["case_id"].isna().any():
+        raise ValueError(f"row {rows.index[rows['case_id'].isna()][0] + 1} has no case_id")
+    parsers: dict[str, Callable[[Any], object]] = {
+        **dict.fromkeys(COUNTS, _count),
+        "latency_us": float,
+        "samples_us": _samples,
+        "timestamp": _time,
+        "status": lambda cell: Status(str(cell).lower()).value,
+        "latency_source": _source,
+    }
+    for column in parsers.keys() & set(rows.columns):
+        rows[column] = _parsed(rows[column], parsers[column])
+    if "samples_us" in rows:
+        medians = rows["samples_us"].dropna().map(lambda s: np.median(s) if len(s) else math.nan)
+        stated = rows["latency_us"] if "latency_us" in rows else pd.Series(math.nan, rows.index)
+        rows["latency_us"] = stated.astype(float).fillna(medians.astype(float))
+    if "timestamp" in rows:
+        rows["timestamp"] = pd.to_datetime(rows["timestamp"], utc=True)
+    return rows
+
+
+def _stripped(cell: object) -> object:
+    return (cell.strip() or None) if isinstance(cell, str) else cell
+
+
+def _parsed(column: pd.Series, parse: Callable[[Any], object]) -> pd.Series:
+    cells = {}
+    for index, cell in zip(column.dropna().index, column.dropna(), strict=True):
+        try:
+            cells[index] = parse(cell)
+        except (ValueError, TypeError, OverflowError):
+            raise ValueError(f"row {index + 1}: {cell!r:.60} is no valid {column.name}") from None
+    return pd.Series(cells, dtype=object).reindex(column.index)
+
+
+def _count(cell: Any) -> float:
+    number = float(cell)
+    if number < 0 or not number.is_integer():
+        raise ValueError
+    return number
+
+
+def _samples(cell: Any) -> np.ndarray:
+    """pandas writes an array to CSV without commas."""
+    if isinstance(cell, str):
+        cell = cell.strip("[]").replace(",", " ").split()
+    return np.array(cell, dtype=float).ravel()
+
+
+def _time(cell: Any) -> pd.Timestamp:
+    """pandas writes a time to JSON as milliseconds."""
+    if isinstance(cell, int | float):
+        return pd.Timestamp(cell, unit="ms", tz="UTC")
+    time: pd.Timestamp = pd.to_datetime(cell, utc=True, format="ISO8601")
+    return time
+
+
+def _source(cell: Any) -> str:
+    if (source := str(cell).lower()) not in (MODEL, MEASURED):
+        raise ValueError
+    return source
