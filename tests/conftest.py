@@ -10,11 +10,9 @@ from npubench.testing.plugin import wants_npu
 pytest_plugins = ["pytester"]
 
 
-def pytest_collection_modifyitems(config, items):
-    """With --hw, only the bring-up ladder runs."""
-    if wants_npu(config):
-        config.hook.pytest_deselected(items=[i for i in items if i.path.name != "test_ladder.py"])
-        items[:] = [item for item in items if item.path.name == "test_ladder.py"]
+def pytest_ignore_collect(collection_path, config):
+    """With --hw, only the bring-up ladder runs, unless files are named."""
+    return (wants_npu(config) and collection_path.name != "test_ladder.py") or None
 
 
 @pytest.fixture(scope="session", autouse=True)

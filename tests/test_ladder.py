@@ -6,6 +6,7 @@ from npubench.npu.device import CORE_ROWS, DEVICES
 from npubench.toolchains.peano import HOW_TO_INSTALL, find_peano
 
 TILED = {"shape": "128x256", "inner_tiles": "32x16", "dtype": "i32"}
+ENDS = ["source", "target"]
 TYPES = ["i8", "bf16"]
 
 
@@ -25,7 +26,7 @@ def test_copy(npu_run):
 
 
 @pytest.mark.npu_matrix(
-    {"workload": [{"op": ["pack", "unpack"], **TILED}]}, stride_transfer=[False, True]
+    {"workload": [{"op": ["pack", "unpack"], **TILED}]}, pack_transpose=ENDS, unpack_transpose=ENDS
 )
 def test_pack(npu_row):
     assert_right(npu_row)

@@ -140,3 +140,9 @@ def test_measured_and_modelled_never_share_a_ranking(report):
         "1= 16 204.0 - 10 60 tie 1.02",
         "3 32 210.0 160.0 10 60 1.05",
     ]
+
+
+def test_measurements_of_the_same_bytes_are_pooled(report):
+    twins = {"binary_hash": "same", "is_default": True}
+    lines = report(measured(1.0, 2.0, 3.0, l2_k=8, **twins), measured(7.0, 9.0, l2_k=16, **twins))
+    assert "1 any 3.0 - 10 60 default 1.00" in lines

@@ -105,7 +105,7 @@ def test_a_hang_keeps_evidence_up_to_a_limit(run, sabotage, monkeypatch):
     [
         ("failure.json", lambda data: None, "it has no failure.json"),
         ("failure.json", lambda data: data[:50], "Invalid JSON"),
-        ("failure.json", lambda data: data.replace(b'"launch"', b'"lunch"'), "lunch"),
+        ("failure.json", lambda data: data.replace(b'"launch"', b'"lunch"'), "launch: Field"),
         ("failure.json", lambda data: data.replace(b"    0,", b"    7,"), "each operand once"),
         ("insts.bin", lambda data: data[:-8], "insts.bin"),
         ("design.xclbin", lambda data: None, "design.xclbin"),

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from npubench.npu import txn, xclbin
+from npubench.npu.errors import FormatError
 from npubench.npu.partition import Partition
 from npubench.simulator.errors import DeadlockError, SimulationError
 from npubench.simulator.machine import Machine
@@ -64,14 +65,14 @@ class Firmware:
         return state
 
     def _simulate(self, context, insts, buffers):
-        if txn.decode_header(insts).device.name != self.device:
-            return self.ERROR
         try:
+            if txn.decode_header(insts).device.name != self.device:
+                return self.ERROR
             design = xclbin.encode(Partition(context.pdi, context.columns, (0,)))
             context.machine = context.machine or Machine(design, insts)
             context.machine.launch(buffers)
         except DeadlockError:
             return self.TIMEOUT
-        except SimulationError:
+        except (FormatError, SimulationError):
             return self.ERROR
         return self.COMPLETED

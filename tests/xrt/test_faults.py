@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from npubench.backends.xrt import child
 from npubench.errors import UnavailableError
 from tests.xrt.firmware import Fault
 
@@ -44,6 +45,24 @@ def test_a_fault_costs_exactly_one_row(virtual_npu, run, kind, launch, status, w
         assert len(npu.firmware.pids) > 1
     ran_canary = len(npu.firmware.launches) == 4
     assert ran_canary == (status == "timeout" or kind == "abort")
+
+
+def test_variants_with_the_same_bytes_are_measured_and_fail_apart(virtual_npu, run):
+    npu = virtual_npu("npu1", Fault("error", design=1))
+    rows = run(npu, {"op": "copy", "shape": 64, "name": ["a", "b", "c", "d"]})
+    assert rows.binary_hash.nunique() == 1
+    assert rows.status.tolist() == ["error", "ok", "ok", "ok"]
+    assert len({tuple(samples) for samples in rows.samples_us[1:]}) == 3
+
+
+@pytest.mark.parametrize("direction", ["TO", "FROM"])
+def test_a_forgotten_sync_would_show(virtual_npu, run, tmp_path, monkeypatch, direction):
+    lines = Path(child.__file__).read_text().splitlines(keepends=True)
+    forgetful = tmp_path / "forgetful.py"
+    forgetful.write_text("".join(line for line in lines if f"_{direction}_DEVICE" not in line))
+    monkeypatch.setattr(child, "__file__", str(forgetful))
+    row = run(virtual_npu(), {**THREE, "columns": 1}).iloc[0]
+    assert row.status == {"TO": "error", "FROM": "mismatch"}[direction]
 
 
 def test_a_hang_under_the_waiting_of_older_xrt(virtual_npu, run):

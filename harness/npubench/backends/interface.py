@@ -16,7 +16,7 @@ Figures = Mapping[str, float | str | None]  # result columns, by name
 
 @dataclass(frozen=True)
 class Variants:
-    """Different binaries of one workload, and the inputs and references that they share."""
+    """Binaries of one workload, and the inputs and references that they share."""
 
     trials: Sequence[Trial]
     case_ids: Mapping[Artifact, str]
@@ -64,6 +64,9 @@ class Backend(Protocol):
 
     def columns(self, case: Case) -> Figures:
         """`backend`, `latency_source` and provenance, unless the case's outcome has its own."""
+
+    def measures(self, artifact: Artifact) -> bool:
+        """Then equal binaries are launched each for itself, and their spread shows the noise."""
 
     def require(self, cases: Sequence[Case]) -> None:
         """Raises UnavailableError if they need a toolchain that is missing."""

@@ -39,6 +39,9 @@ class Simulator:
     def columns(self, case: Case) -> Figures:
         return _COLUMNS
 
+    def measures(self, artifact: Artifact) -> bool:
+        return False
+
     def require(self, cases: Sequence[Case]) -> None:
         """It needs no core program, and so no Peano."""
 

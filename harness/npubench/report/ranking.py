@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
 from typing import Any
 
 from npubench.cases.keys import VARIANT_KEYS, as_text
@@ -22,9 +24,9 @@ class Entry:
     rank: int
     rows: Sequence[Record]
 
-    @property
+    @cached_property
     def figures(self) -> Record:
-        return self.rows[0]
+        return _pooled(self.rows)
 
     @property
     def is_default(self) -> bool:
@@ -54,14 +56,22 @@ def rank(rows: Iterable[Record]) -> list[Entry]:
     entries: list[Entry] = []
     leader = None
     for twins in sorted(by_binary.values(), key=_merit):
-        if leader is None or not is_tie(twins[0], leader.figures):
+        if leader is None or not is_tie(_pooled(twins), leader.figures):
             leader = Entry(len(entries) + 1, twins)
         entries.append(Entry(leader.rank, twins))
     return entries
 
 
 def _merit(twins: Sequence[Record]) -> tuple[float, int]:
-    return twins[0]["latency_us"], twins[0]["control_words"]
+    return _pooled(twins)["latency_us"], twins[0]["control_words"]
+
+
+def _pooled(twins: Sequence[Record]) -> Record:
+    """On an NPU, each variant with these bytes has samples of its own."""
+    if twins[0]["latency_source"] != "measured":
+        return twins[0]
+    samples = [sample for row in twins for sample in row["samples_us"]]
+    return {**twins[0], "samples_us": samples, "latency_us": median(samples)}
 
 
 def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:

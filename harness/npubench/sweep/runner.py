@@ -37,23 +37,27 @@ Finished = tuple[Variant, Outcome]
 
 @dataclass
 class _Batch:
-    """Variants by workload and then by binary: those that share a binary are executed once."""
+    """Variants by workload and then by launch: those that share a binary are simulated once."""
 
     repeat_check: int
     variants: dict[Workload, dict[Hashable, list[Variant]]] = field(default_factory=dict)
-    artifacts: dict[Workload, list[Artifact]] = field(default_factory=lambda: defaultdict(list))
+    artifacts: dict[Workload, dict[Artifact, list[Variant]]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
     size: int = 0
     workload_bytes: int = 0
     binary_bytes: int = 0
 
-    def add(self, variant: Variant, build: Built) -> None:
+    def add(self, variant: Variant, build: Built, is_measured: bool) -> None:
         workload, artifact = build.case.workload, build.artifact
         if workload not in self.variants:
             self.variants[workload] = {}
             self.workload_bytes += _footprint(workload) + repeat_bytes(workload, self.repeat_check)
-        twins = self.variants[workload].setdefault(artifact.identity, [])
+        twins = self.variants[workload].setdefault(
+            artifact if is_measured else artifact.identity, []
+        )
         if not twins:
-            self.artifacts[workload].append(artifact)
+            self.artifacts[workload][artifact] = twins
         twins.append(variant)
         self.size += 1
         self.binary_bytes += len(artifact.xclbin) + len(artifact.insts)
@@ -93,7 +97,7 @@ class Runner:
                     if not batch.has_room_for(build.case.workload):
                         yield from self._execute(batch)
                         batch = _Batch(self.repeat_check)
-                    batch.add(variant, build)
+                    batch.add(variant, build, self.backend.measures(build.artifact))
             if batch.size:
                 yield from self._execute(batch)
 
@@ -102,14 +106,14 @@ class Runner:
         ready = []
         twins: dict[Artifact, list[Variant]] = {}
         for workload, reference in self._references(batch, jobs).items():
-            artifacts, by_binary = batch.artifacts[workload], batch.variants[workload]
+            artifacts = batch.artifacts[workload]
             try:
-                case_ids = {a: by_binary[a.identity][0].build.case.case_id for a in artifacts}
+                case_ids = {a: same[0].build.case.case_id for a, same in artifacts.items()}
                 ready.append(Variants(reference.result(), case_ids))
-                twins |= {artifact: by_binary[artifact.identity] for artifact in artifacts}
+                twins |= artifacts
             except Exception as fault:
                 outcome = Outcome.of_fault(fault)
-                yield from ((variant, outcome) for same in by_binary.values() for variant in same)
+                yield from ((variant, outcome) for same in artifacts.values() for variant in same)
         self.announce("running and checking")
         with closing(self.backend.execute(ready, jobs)) as executions:
             for artifact, outcome in executions:

@@ -50,6 +50,9 @@ class Hardware:
             return self._simulator.columns(case)
         return self._columns
 
+    def measures(self, artifact: Artifact) -> bool:
+        return self._obstacle(artifact) is None
+
     def require(self, cases: Sequence[Case]) -> None:
         if not self._falls_back:
             for case in cases:
