@@ -144,7 +144,6 @@ def test_a_lock_that_grants_more_buffers_than_there_are():
     assert_refused(through_l2(free=2), "tile (0,1)", "lock 0 starts at 2 and guards 1")
 
 
-@pytest.mark.xfail(strict=True, reason="an early read is noticed only if it wins the race")
 def test_a_lock_that_grants_a_buffer_before_it_is_filled():
     binary = through_l2()
     binary.lock(1, 1)

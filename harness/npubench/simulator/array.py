@@ -1,6 +1,5 @@
 """The array with a design loaded: the engine's state, set up from a configuration."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +8,6 @@ from numpy.typing import NDArray
 
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, SHIM_ROW, WORD, Kind, Tile
-from npubench.npu.locks import VALUE
-from npubench.npu.registers import Role, locate
 from npubench.simulator.behaviours import Behaviour
 from npubench.simulator.engine.state import (
     COLUMNS,
@@ -25,11 +22,10 @@ from npubench.simulator.engine.state import (
     core_index,
     core_tile,
     lock_id,
-    lock_of,
     memory_start,
 )
-from npubench.simulator.errors import SimulationError
 from npubench.simulator.interpreter import Interpreter
+from npubench.simulator.lock_rules import initial_values, lock_limits
 from npubench.simulator.profile import Profile
 
 _LOG_WORDS = 128 << 10  # of each core's operands between two batches of arithmetic
@@ -127,29 +123,12 @@ class Array:
         channels["source"][[agent, *ids]] = agent
 
     def _set_up_locks(self) -> None:
-        """A writer's lock may not grant more than one lap, or it could overwrite unread data."""
-        laps: Counter[int] = Counter()
-        rows = self.loaded.configuration.descriptor_rows
-        for channel, ring in self.loaded.rings.items():
-            for row in (rows[index] for index in ring if channel.direction is Direction.S2MM):
-                if row.acquire != NONE and row.acquire_value < 0:
-                    laps[row.acquire] -= row.acquire_value * row.iteration_wrap
-        for tile, core in self.cores.items():
-            output = core.operands[OUTPUT]
-            laps[lock_id(tile, output.acquire)] += len(output.addresses)
         locks = self.state["locks"]
         locks["waiter"], locks["limit"] = NONE, LOCK_MAX
-        for lock, limit in laps.items():
-            locks["limit"][lock] = min(limit, LOCK_MAX)
-        for address, value in self.loaded.registers.items():
-            if (at := locate(address)).role is Role.LOCK:
-                locks["value"][lock_id(at.tile, at.number)] = VALUE.decode(value)
-        for lock in np.flatnonzero(locks["value"] > locks["limit"]).tolist():
-            tile, number = lock_of(lock)
-            raise SimulationError(
-                f"{tile}: lock {number} starts at {locks['value'][lock]} and guards "
-                f"{locks['limit'][lock]} buffers, so one could be overwritten before it is read"
-            )
+        limits = lock_limits(self.loaded, self.cores)
+        values = initial_values(self.loaded, self.cores, limits)
+        locks["limit"][list(limits)] = list(limits.values())
+        locks["value"][list(values)] = list(values.values())
 
     def _set_up_cores(self) -> int:
         """Gives the size of the log."""
