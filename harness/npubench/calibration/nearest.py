@@ -6,6 +6,7 @@ This is for predicting other people's designs. A sweep never changes a strategy.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from itertools import combinations
 from math import prod
 
@@ -72,29 +73,24 @@ def _with_concessions(matmul: Matmul, options: Options, refusal: IllegalError) -
     raise refusal
 
 
-def _halve_tile_k(options: Options) -> Options:
-    """DRAM is read as before, since the L2 fill stays."""
+def _halve_tile(axis: str, options: Options) -> Options:
+    """DRAM is read as before, since the L2 block stays."""
     if options.tile is None:
         return options
-    m, n, k = options.tile
-    return replace(options, tile=(m, n, -(-k // 2)))
-
-
-def _halve_tile_m(options: Options) -> Options:
-    if options.tile is None:
-        return options
-    m, n, k = options.tile
-    return replace(options, tile=(-(-m // 2), n, k))
+    sizes = zip("mnk", options.tile, strict=True)
+    m, n, k = (-(-size // 2) if name == axis else size for name, size in sizes)
+    return replace(options, tile=(m, n, k))
 
 
 _CONCESSIONS: tuple[Callable[[Options], Options], ...] = (
-    _halve_tile_k,
+    partial(_halve_tile, "k"),
     lambda options: replace(options, depth_c=1),
     lambda options: replace(options, l2_k=None),
     lambda options: replace(options, depth_ab=1),
     lambda options: replace(options, l2_m=None),
     lambda options: replace(options, l2_n=None),
-    _halve_tile_m,
+    partial(_halve_tile, "m"),
+    partial(_halve_tile, "n"),
 )
 
 
