@@ -9,6 +9,9 @@ import npubench
 from npubench.backends.xrt import rounds
 from npubench.backends.xrt.session import Session
 from npubench.errors import UnavailableError
+from npubench.npu import bd, txn
+from npubench.npu.channels import Channel, Direction, push
+from npubench.npu.device import Tile
 from tests.xrt.virtual_npu import FIRMWARE_VERSION
 
 COPY = {"op": "copy", "shape": 4096}
@@ -100,6 +103,26 @@ def test_a_prebuilt_binary_gets_its_buffers_in_its_own_order(virtual_npu, run, c
     rows = run(virtual_npu(), {**COPY, **files, "args": ["in,out,64", "out,in", "in,out,4,4,4,4"]})
     assert rows.status.tolist() == ["ok", "mismatch", "error"]
     assert "takes 5 buffers" in rows.detail[2]
+
+
+def test_a_binary_that_leaves_a_task_unfinished_is_loaded_for_each_launch(
+    virtual_npu, run, cli, tmp_path, monkeypatch
+):
+    cli("compile", "none", "--set=op=copy", "--set=shape=4096", "--out=built")
+    (folder,) = (tmp_path / "built").iterdir()
+    header, operations = txn.decode((folder / "insts.bin").read_bytes())
+    unrouted = Channel(Tile(0, 0), Direction.MM2S, 1)
+    stalling = bd.write_bd(header.device, unrouted.tile, 15, bd.Bd(length=4, valid=1))
+    extra = [stalling, txn.Patch(stalling.address + 4, 0, 0), push(unrouted, 15)]
+    (folder / "insts.bin").write_bytes(txn.encode(header, [*extra, *operations]))
+    loads, load = [], Session.load
+    monkeypatch.setattr(Session, "load", lambda *arguments: loads.append(load(*arguments)))
+    npu = virtual_npu()
+    files = {"xclbin": str(folder / "design.xclbin"), "insts": str(folder / "insts.bin")}
+    row = run(npu, {**COPY, **files}).iloc[0]
+    assert (row.status, row.backend) == ("ok", "xrt")
+    assert "loaded again before each launch" in row.detail
+    assert len(loads) == len(npu.firmware.log) > len(row.samples_us)
 
 
 @pytest.mark.parametrize(("device", "together"), [("npu1", 3), ("npu4", 6)])

@@ -35,6 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit."""
     log, notices = logging.getLogger("npubench"), _Notices()
     log.addHandler(notices)
+    log.propagate = False  # IREE gives the root logger a handler, which would repeat each notice
     try:
         app(arguments, prog_name="npubench")
     except (InputError, OSError, UnavailableError) as error:
@@ -42,3 +43,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(3 if isinstance(error, UnavailableError) else 2)
     finally:
         log.removeHandler(notices)
+        log.propagate = True

@@ -4,7 +4,7 @@ If a resource that is 1% faster saves 0.6% of the time, then 60% of the time is 
 it. Unlike the time for which each is busy, these shares add up to the whole.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,13 @@ from npubench.simulator.engine.state import CONTROL, FIRST_CORE, channel_of
 from npubench.simulator.machine import Launch
 from npubench.simulator.profile import Profile
 
-SECTIONS = {"control code": "firmware", "DRAM": "dram", "streams": "dma", "cores": "core"}
+# Each resource's sections of a profile. A shim's port is part of the way to DRAM.
+SECTIONS = {
+    "control code": ("firmware",),
+    "DRAM": ("dram", "shim"),
+    "streams": ("dma",),
+    "cores": ("core",),
+}
 _NUDGE = 0.04
 # A profile's constants end in their units.
 _DURATIONS = ("_ns", "_cycles")
@@ -40,8 +46,8 @@ def find_bounds(time: Callable[[Profile], Launch], profile: Profile) -> Bounds:
     launch = time(profile)
     dispatch = profile.firmware.dispatch_us / launch.latency_us
     effects = {}
-    for resource, section in SECTIONS.items():
-        slower, faster = (time(stretched(profile, section, 1 + x)) for x in (_NUDGE, -_NUDGE))
+    for resource, sections in SECTIONS.items():
+        slower, faster = (time(stretched(profile, sections, 1 + x)) for x in (_NUDGE, -_NUDGE))
         effects[resource] = max(slower.latency_us - faster.latency_us, 0.0)
     total = sum(effects.values()) or 1.0
     shares = {resource: (1 - dispatch) * effect / total for resource, effect in effects.items()}
@@ -59,8 +65,8 @@ def find_bounds(time: Callable[[Profile], Launch], profile: Profile) -> Bounds:
     return Bounds(launch, dispatch, shares, busy)
 
 
-def stretched(profile: Profile, section: str, factor: float) -> Profile:
-    """The profile in which one section's work takes `factor` times as long."""
+def stretched(profile: Profile, sections: Iterable[str], factor: float) -> Profile:
+    """The profile in which these sections' work takes `factor` times as long."""
 
     def scale(name: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -70,5 +76,6 @@ def stretched(profile: Profile, section: str, factor: float) -> Profile:
         return value / factor if name.endswith(_RATES) else value
 
     constants = profile.model_dump()
-    constants[section] = {name: scale(name, value) for name, value in constants[section].items()}
+    for section in sections:
+        constants[section] = {name: scale(name, v) for name, v in constants[section].items()}
     return Profile.model_validate(constants)

@@ -31,6 +31,7 @@ from npubench.simulator.interpreter import Interpreter, host_starts
 from npubench.simulator.profile import Profile, default_profile
 from npubench.simulator.script import Script
 
+RELOADED = "the design is loaded again before each launch"
 _TIMELINE_SPANS = 64 * AGENTS  # between two hand-overs
 
 
@@ -152,10 +153,7 @@ class Machine:
         if unclaimed := diagnosis.unclaimed_tokens():
             warnings.append(f"a token is never claimed from {_some(unclaimed)}")
         if unfinished := diagnosis.unfinished():
-            warnings.append(
-                f"a task may be left unfinished on {_some(unfinished)}, "
-                f"so the design is loaded again before each launch"
-            )
+            warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {RELOADED}")
         else:
             self._array = array
         state = array.state

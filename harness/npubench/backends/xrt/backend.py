@@ -19,6 +19,7 @@ from npubench.backends.xrt.session import DRIVER_LIMIT_S
 from npubench.cases.case import Case
 from npubench.errors import UnavailableError
 from npubench.npu import txn
+from npubench.simulator.machine import RELOADED
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.toolchains.peano import HOW_TO_INSTALL, find_peano
@@ -122,7 +123,8 @@ class Hardware:
             "bytes_written": launch.bytes_written,
             "timing_profile": machine.profile.name,
         }
-        return Outcome(Status.OK, figures=figures)
+        warnings = "\n".join(f"warning: {text}" for text in launch.warnings)
+        return Outcome(Status.OK, warnings, figures=figures)
 
     def _measure(
         self, batch: Sequence[Variants], predictions: dict[Artifact, Outcome]
@@ -130,7 +132,10 @@ class Hardware:
         with exclusive(self.npu), closing(self._rounds):
             for variants in batch:
                 sample_s = self._options.sample_s
-                contenders = (Contender(a, variants, sample_s) for a in variants.artifacts)
+                contenders = (
+                    Contender(a, variants, sample_s, reloads=RELOADED in predictions[a].detail)
+                    for a in variants.artifacts
+                )
                 for contender, outcome in self._rounds.measure(contenders):
                     yield contender.artifact, self._merge(outcome, predictions[contender.artifact])
 

@@ -16,9 +16,15 @@ from npubench.workloads.trials import Trial
 
 
 class Contender:
-    def __init__(self, artifact: Artifact, variants: Variants, sample_s: float) -> None:
+    """With `reloads`, the design leaves tasks unfinished, and is loaded again for each launch."""
+
+    def __init__(
+        self, artifact: Artifact, variants: Variants, sample_s: float, reloads: bool = False
+    ) -> None:
         self.artifact, self.case_id = artifact, variants.case_ids[artifact]
-        self.sampler = Sampler(sample_s)
+        self.sampler = Sampler(0 if reloads else sample_s)
+        self._reloads = reloads
+        self._inputs: list[bytes] = []
         self.checker = Checker(artifact)
         self._trials = variants.trials
         self._execute_s: float | None = None
@@ -35,6 +41,10 @@ class Contender:
             self._check(session, trial)
 
     def launch(self, session: Session, most: int, seconds: float) -> list[float]:
+        if self._reloads:
+            self._reload(session)
+            session.write(self, self._inputs)
+            most = 1
         self._where = f"launch {self.checker.launches + 1} or soon after"
         try:
             times = session.launch(self, most, seconds)
@@ -64,8 +74,15 @@ class Contender:
         outcome = Outcome(error.status, f"{self._where}: {message}")
         return self.checker.with_evidence(outcome, self._trials)
 
+    def _reload(self, session: Session) -> None:
+        session.unload(self)
+        self.load(session)
+
     def _check(self, session: Session, trial: Trial) -> None:
+        if self._reloads and self._inputs:
+            self._reload(session)
         buffers = [buffer.tobytes() for buffer in self.checker.buffers(trial)]
+        self._inputs = buffers if self._reloads else []
         self._where = f"launch {self.checker.launches}"
         start = time.perf_counter()
         session.write(self, buffers)
