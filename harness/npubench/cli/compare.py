@@ -60,6 +60,8 @@ def command(
     findings = comparison.compare(old.rows, now.rows, history, gates, across_machines)
     if not findings:
         raise InputError(f"{base} and {new} share no figure that could be compared")
+    for metric in sorted({*gates} - {f.metric for f in findings} - {*comparison.NO_FIGURES}):
+        echo(f"No case has {metric} on both sides, so it gates nothing.", err=True)
     if output:
         export(comparison.findings_table(findings), output)
     for file, write in ((markdown, as_markdown), (junit, as_junit)):

@@ -20,7 +20,8 @@ from npubench.status import FAILURES, Status
 
 STATUS, MISSING = "status", "missing"
 DEFAULT_GATES = (*DEFAULT_METRICS, STATUS, MISSING)
-GATES = (LATENCY, *COUNTS, STATUS, MISSING, "none")
+NO_FIGURES = (STATUS, MISSING, "none")
+GATES = (LATENCY, *COUNTS, *NO_FIGURES)
 
 SMALLEST_EFFECT = 0.01  # a measured difference below this is the same, however certain
 LARGEST_SAME = 0.10  # an interval that reaches further is too wide to call the same
@@ -86,12 +87,16 @@ def compare(
             continue
         old, now = pair.base[-1], pair.new[-1]
         findings += _counts(pair, counts)
-        if math.isnan(old[LATENCY]) or math.isnan(now[LATENCY]):
+        untimed = math.isnan(old[LATENCY]) + math.isnan(now[LATENCY])
+        if untimed == 2 or not old["status"] == now["status"] == Status.OK:
             continue
-        if reason := obstacle(old, now, across_machines):
+        reason = (
+            "not compared: only one side has it" if untimed else obstacle(old, now, across_machines)
+        )
+        if reason:
             findings.append(_finding(now, LATENCY, Verdict.INCONCLUSIVE, note=reason))
         elif MODEL in (old["latency_source"], now["latency_source"]):
-            findings.append(_exact(pair, LATENCY))
+            findings.append(_modelled(pair))
         else:
             noisy.append(pair)
     cases = measurements(noisy, history)
@@ -165,6 +170,14 @@ def _exact(pair: Pair, metric: str) -> Finding:
         verdict = Verdict.WORSE if now > old else Verdict.BETTER
     interval = dict.fromkeys(("effect", "low", "high"), effect)
     return _finding(pair.new[-1], metric, verdict, base=old, new=now, **interval)
+
+
+def _modelled(pair: Pair) -> Finding:
+    finding = _exact(pair, LATENCY)
+    old, now = pair.base[-1]["binary_hash"], pair.new[-1]["binary_hash"]
+    if finding.verdict != Verdict.SAME and old and old == now:
+        return replace(finding, note="identical binary: the model changed")
+    return finding
 
 
 def _measured(pair: Pair, base: float, identical: bool | None, result: Estimate) -> Finding:

@@ -25,12 +25,13 @@ _OWN_DEGREES = 3  # from here on a case is judged by its own history
 _SPREAD_SHARE = 0.4  # without history, this much of the samples' spread may recur between runs
 _GAUGE_CASES, _MIRROR_CASES = 20, 50
 _FEW = 5
-_JUMP_NOISES = 5.0
+_JUMP_NOISES = (5.0, 8.0)  # of pooled noise, and of a case's own, which is less certain
+_PEER_NOISES = 3.0
 _SPIKE_NOISES, _RARE = 12.0, 0.1
 _PLAIN_JUMP = 0.1  # where identical binaries jump this far, they may jump any distance
 _QUIETEST = 0.001
 _ALIKE = 0.25  # jumps within this ratio of each other may have one cause
-_MEDIAN_Z = 3.5
+_MEDIAN_Z, _MEDIAN_REACH = 2.5, 0.3  # the reach stops short of the odd spike among few samples
 _THIRD_DECILE = float(stats.halfnorm.ppf(0.3, scale=np.sqrt(2)))  # of moves, at unit noise
 _DECILE_RANGE = float(stats.norm.ppf(0.9) * 2)
 
@@ -149,18 +150,20 @@ def _standard_error(case: Measured, pooled: float) -> tuple[float, float]:
     else:
         variance = max(own, max(pooled, _PRIOR_NOISE, _SPREAD_SHARE * case.spread) ** 2)
         degrees = _POOLED_DEGREES
-    sides = (case.base, case.base_samples), (case.new, case.new_samples)
+    # What counts is how far each median could lie towards the other.
+    towards = 1 if case.move >= 0 else -1
+    sides = (case.base, towards * case.base_samples), (case.new, -towards * case.new_samples)
     total = sum(max(variance, _median_error(samples) ** 2) / len(runs) for runs, samples in sides)
     return float(np.sqrt(total)), degrees
 
 
 def _median_error(samples: Values) -> float:
-    """From order statistics, which span both modes when the median could fall into either."""
+    """Upwards. Order statistics span both modes when the median could fall into either."""
     if len(samples) < 2:
         return 0.0
-    reach = min(0.5, _MEDIAN_Z / 2 / np.sqrt(len(samples)))
-    low, middle, high = np.quantile(samples, (0.5 - reach, 0.5, 0.5 + reach))
-    return float(max(middle - low, high - middle)) / _MEDIAN_Z
+    ordered, last = np.sort(samples), len(samples) - 1
+    reach = min(_MEDIAN_REACH, _MEDIAN_Z / 2 / np.sqrt(len(samples)))
+    return float(ordered[int((0.5 + reach) * last)] - ordered[last // 2]) / _MEDIAN_Z
 
 
 class _Gauge:
@@ -169,7 +172,7 @@ class _Gauge:
     def __init__(self, cases: Sequence[Measured], pooled: float) -> None:
         self._cases = cases
         cores = np.array([_core_noise(case, pooled) for case in cases])
-        limits = _JUMP_NOISES * cores
+        limits = cores * [_JUMP_NOISES[len(case.past_moves) >= _FEW] for case in cases]
         # With neither identical binaries nor history, large gains stand in: noise has no direction.
         gains = [c.move < 0 and len(c.past_moves) < _FEW for c in cases]
         large = sum(g and -c.move > limit for g, c, limit in zip(gains, cases, limits, strict=True))
@@ -194,7 +197,7 @@ class _Gauge:
         smallest = min(size / 2, _PLAIN_JUMP) if case.identical else size / 1.3
         alike = (self._sizes > smallest) & (self._sizes < size * 1.5)
         counts = np.bincount(self._owners[alike], minlength=len(self._cases))
-        peers = (self._chances > 0) & (self._cores < 4 * self._cores[index])
+        peers = (self._chances > 0) & (self._cores < _PEER_NOISES * self._cores[index])
         peers[index] = False
         rates = counts[peers] / self._chances[peers]
         weights = (1 - rates) ** len(case.past_moves)

@@ -87,6 +87,8 @@ def _describe(source: str, profile: str, host: str, processor: str, power_mode: 
 
 
 def _read_csv(path: Path) -> pd.DataFrame:
+    if "case_id" not in pd.read_csv(path, nrows=0).columns.str.strip().str.lower():
+        raise ValueError("it has no column case_id: its first line must name them, with commas")
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         rows = pd.read_csv(path, dtype=str, keep_default_na=False, index_col=False)
     return rows.map(_unguarded)
@@ -119,14 +121,12 @@ def _checked(rows: pd.DataFrame) -> pd.DataFrame:
     if rows.empty:
         raise ValueError("it holds no rows")
     if "case_id" not in rows:
-        raise ValueError(
-            "it has no column case_id (a CSV file starts with its header, and uses commas)"
-        )
+        raise ValueError("it has no column case_id")
     if rows["case_id"].isna().any():
         raise ValueError(f"row {rows.index[rows['case_id'].isna()][0] + 1} has no case_id")
     parsers: dict[str, Callable[[Any], object]] = {
         **dict.fromkeys(COUNTS, _count),
-        "latency_us": float,
+        "latency_us": _latency,
         "samples_us": _samples,
         "timestamp": _time,
         "status": lambda cell: Status(str(cell).lower()).value,
@@ -160,6 +160,12 @@ def _parsed(column: pd.Series, parse: Callable[[Any], object]) -> pd.Series:
 def _count(cell: Any) -> float:
     number = float(cell)
     if number < 0 or not number.is_integer():
+        raise ValueError
+    return number
+
+
+def _latency(cell: Any) -> float:
+    if not 0 <= (number := float(cell)) < math.inf:
         raise ValueError
     return number
 

@@ -76,7 +76,7 @@ def context(
         "regressions": regressions,
         "regressed_count": len({finding.case_id for finding in regressions}),
         "changes": changes[::-1],
-        "best": [best for workload in workloads if (best := _best(workload))],
+        "best": sorted(filter(None, map(_best, workloads)), key=lambda best: best.ratio or 1),
     }
 
 

@@ -5,6 +5,8 @@ from math import prod
 from typing import Any
 
 from npubench.npu.device import DEVICES
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel
 from npubench.report.ranking import Record
 from npubench.simulator.profile import default_profile
 
@@ -20,15 +22,20 @@ def intensity(row: Record) -> float | None:
 
 def roofs(rows: Sequence[Record]) -> list[dict[str, Any]]:
     """For each device, kernel and type in use: its largest grid's rate, and DRAM's."""
-    cores: dict[tuple[str, Any, Any], int] = {}
+    cores: dict[tuple[str, str, str], int] = {}
     for row in rows:
-        if intensity(row) and row["grid"] and row["device"] in DEVICES:
+        if (
+            intensity(row)
+            and row["grid"]
+            and row["device"] in DEVICES
+            and row["kernel"] in [*Kernel]
+        ):
             key = row["device"], row["kernel"], row["dtype"]
             cores[key] = max(cores.get(key, 0), prod(map(int, row["grid"].split("x"))))
     found = []
     for (device, kernel, dtype), number in cores.items():
         profile = default_profile(device)
-        if macs := profile.core.macs_per_cycle.get(kernel, {}).get(dtype):
+        if macs := profile.core.rate(Kernel(kernel), DType(dtype)):
             found.append(
                 {
                     "device": device,

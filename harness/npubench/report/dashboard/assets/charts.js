@@ -2,54 +2,80 @@
 // The charts of the newest rows. All but the last show one view, so sources never share a scale.
 
 const MOST_VARIANTS = 64;
-const MOST_LEGEND_ENTRIES = 8;
+const MOST_LABELLED = 8;
+const MOST_LEGEND_ENTRIES = 10;
 
-function drawHeatMap(rows, metric) {
-  const known = rows.filter((row) => row[metric]);
-  const workloads = [...groupBy(known, (row) => row.workload)].filter(([, found]) => found.length > 1);
-  const cells = workloads.flatMap(([, found], x) => {
+// Workloads that sweep the same keys share a map, so that no map is mostly gaps.
+function drawHeatMaps(rows, metric) {
+  const workloads = [...groupBy(rows.filter((row) => row[metric]), (row) => row.workload).values()];
+  const swept = (found) => unique(found.flatMap((row) => Object.keys(row.keys)));
+  const families = [...groupBy(workloads.filter((found) => found.length > 1), (found) => swept(found).join()).values()];
+  families.sort((a, b) => b.flat().length - a.flat().length);
+  [...byId("heat-maps").children].forEach((child) => Plotly.purge(child));
+  byId("heat-maps").replaceChildren(...families.map((family, index) =>
+    element("div", { id: `heat-map-${index}`, className: family.length > 4 || swept(family[0]).length > 4 ? "full" : "" })));
+  families.forEach((family, index) => drawHeatMap(`heat-map-${index}`, family, swept(family[0]), metric));
+  if (!families.length) byId("heat-maps").append(element("p", { className: "hint" }, "No workload has several variants here."));
+}
+
+function drawHeatMap(id, workloads, keys, metric) {
+  const cells = workloads.flatMap((found, x) => {
     const best = Math.min(...found.map((row) => row[metric]));
     return found.map((row) => ({ row, x, ratio: row[metric] / best }));
   });
-  const variants = [...groupBy(cells, (cell) => cell.row.variant).values()];
   const mean = (found) => found.reduce((sum, cell) => sum + Math.log(cell.ratio), 0) / found.length;
-  const keys = (found) => Object.keys(found[0].row.keys).sort().join();
-  // Variants of the same keys stay together, and each workload keeps its fastest ones.
-  const kept = variants.filter((found) =>
-    found.some((cell) => cells.filter((c) => c.x === cell.x && c.ratio < cell.ratio).length < MOST_VARIANTS));
-  kept.sort((a, b) => keys(a).localeCompare(keys(b)) || mean(a) - mean(b));
-  const grid = (valueOf) =>
-    kept.map((found) => workloads.map((_, x) => {
-      const cell = found.find((candidate) => candidate.x === x);
-      return cell ? valueOf(cell) : null;
-    }));
-  const source = rows[0]?.latency_source;
+  const all = [...groupBy(cells, (cell) => cell.row.variant).values()].sort((a, b) => mean(a) - mean(b));
+  const variants = all.slice(0, MOST_VARIANTS);
+  const grid = (valueOf, gap) => variants.map((found) => workloads.map((_, x) => {
+    const cell = found.find((candidate) => candidate.x === x);
+    return cell ? valueOf(cell) : gap;
+  }));
+  const source = cells[0].row.latency_source;
   const look = lookOf(source, metric);
-  const top = Math.max(0.25, ...cells.map((cell) => Math.log2(cell.ratio)));
-  const trace = {
-    type: "heatmap",
-    z: grid((cell) => Math.log2(cell.ratio)),
-    text: grid((cell) => `${look.prefix}${cell.ratio.toFixed(2)}`).map((line) => line.map((text) => text ?? "")),
-    hovertext: grid((cell) => `${hoverName(cell.row)}<br>${amount(cell.row[metric], source, metric)}`),
-    texttemplate: workloads.length <= 14 ? "%{text}" : "",
-    textfont: { size: 11 },
+  const tiles = { type: "heatmap", showscale: false, xgap: 2, ygap: 2, textfont: { size: 11 }, hoverongaps: false };
+  const ratios = {
+    ...tiles,
+    z: grid((cell) => Math.log2(cell.ratio), null),
+    text: grid((cell) => `${look.prefix}${cell.ratio.toFixed(2)}`, ""),
+    texttemplate: workloads.length <= MOST_LABELLED ? "%{text}" : "",
+    hovertext: grid((cell) => `${hoverName(cell.row)}<br>${amount(cell.row[metric], source, metric)}`, ""),
     hoverinfo: "text",
-    hoverongaps: false,
     colorscale: [[0, "#eef1f5"], [1, look.colour]],
     zmin: 0,
-    zmax: top,
-    showscale: false,
-    xgap: 2,
-    ygap: 2,
+    zmax: cells.reduce((top, cell) => Math.max(top, Math.log2(cell.ratio)), 0.25),
   };
-  const ticks = (labels) => ({ tickvals: labels.map((_, index) => index), ticktext: labels, showgrid: false });
-  const wrapped = (name) => plain(clipped(name, 48)).replace(/(.{12,}?) /g, "$1<br>");
-  draw("heat-map", kept.length ? [trace] : [], {
-    height: 110 + 19 * kept.length,
-    xaxis: { ...ticks(workloads.map(([name]) => wrapped(name))), side: "top", title: { text: axisTitle(source, metric).replace(" (us)", "") } },
-    yaxis: { ...ticks(kept.map((found) => plain(clipped(found[0].row.variant, 110)))), autorange: "reversed", tickfont: { size: 11 } },
-    margin: { l: 50, r: 16, t: 40, b: 8 },
-  }, "No workload has several variants here.");
+  // Each variant's keys stand in columns of their own, to the left.
+  const keyWidth = Math.max(1, workloads.length / 12);
+  const keyPlaces = keys.map((_, index) => (index - keys.length + 0.5) * keyWidth - 0.5);
+  const labels = {
+    mode: "text",
+    x: variants.flatMap(() => keyPlaces),
+    y: variants.flatMap((_, y) => keys.map(() => y)),
+    text: variants.flatMap(([{ row }]) => keys.map((key) => plain(clipped(row.keys[key] ?? "-", 14)))),
+    textfont: { size: 11, color: "#5d6878" },
+    hoverinfo: "skip",
+  };
+  const crowded = workloads.length > MOST_LABELLED;
+  const wrapped = (name) => plain(clipped(name, 44)).replace(/(.{1,12}|\S+)( |$)/g, crowded ? "$&" : "$1<br>");
+  draw(id, [ratios, labels], {
+    height: (workloads.length > MOST_LABELLED ? 260 : 90) + 20 * variants.length,
+    xaxis: {
+      tickvals: [...keyPlaces, ...workloads.keys()],
+      ticktext: [...keys.map((key) => key.replaceAll("_", "<br>")), ...workloads.map(([row]) => wrapped(row.workload))],
+      tickangle: crowded ? -60 : 0,
+      tickfont: { size: 11 },
+      range: [keyPlaces[0] - keyWidth / 2 || -0.5, workloads.length - 0.5],
+      side: "top",
+      showgrid: false,
+    },
+    yaxis: {
+      range: [variants.length - 0.5, -0.5],
+      showticklabels: false,
+      showgrid: false,
+      title: { text: all.length > variants.length ? `the best ${variants.length} of ${all.length}` : "" },
+    },
+    margin: { l: 8, r: 8, t: 70, b: 16 },
+  });
 }
 
 function drawEffects(view, source, metric) {
@@ -71,7 +97,7 @@ function drawEffects(view, source, metric) {
   };
   draw("effects", effects.length ? [trace] : [], {
     height: 100 + 28 * effects.length,
-    xaxis: logAxis(`ratio of ${axisTitle(source, metric).replace(" (us)", "")}; below 1 is better`),
+    xaxis: { ...logAxis(`ratio of ${metricName(source, metric)}; below 1 is better`), dtick: null },
     yaxis: { type: "category" },
     shapes: [{ type: "line", x0: 1, x1: 1, yref: "paper", y0: 0, y1: 1, line: { color: "#5d6878", width: 1 } }],
   }, "No two variants differ in one key alone here.");
@@ -86,12 +112,12 @@ function pointsByWorkload(rows, x, y) {
     hovertext: found.map((row) => `${hoverName(row)}<br>${amount(row.latency_us, row.latency_source, "latency_us")}`),
     hoverinfo: "text",
     mode: "markers",
-    marker: { symbol: lookOf(found[0].latency_source).symbol, size: 8 },
+    marker: { symbol: lookOf(found[0].latency_source).symbol, size: 8, line: { width: 1.5 } },
     showlegend: workloads.length <= MOST_LEGEND_ENTRIES,
   }));
 }
 
-const LEGEND_BELOW = { height: 460, legend: { orientation: "h", y: -0.22, font: { size: 11 } } };
+const LEGEND_BELOW = { height: 460, legend: { orientation: "h", y: -0.25, font: { size: 10 } } };
 
 function drawScatter(rows, source) {
   draw("scatter", pointsByWorkload(rows, "instructions", "latency_us"), {
@@ -127,7 +153,8 @@ function drawStrategies() {
   const metric = byId("metric").value;
   const rows = DATA.cases.filter((row) => row.view === view && row.status === "ok");
   const source = rows[0]?.latency_source;
-  drawHeatMap(rows, metric);
+  byId("heat-metric").textContent = metricName(source, metric);
+  drawHeatMaps(rows, metric);
   drawEffects(view, source, metric);
   drawScatter(rows, source);
   drawRoofline(rows, source);

@@ -9,12 +9,12 @@ const SOURCES = {
   measured: { word: "measured", colour: "#0b6aa2", symbol: "circle", dash: "solid", prefix: "" },
   exact: { word: "", colour: "#3c4858", symbol: "square", dash: "solid", prefix: "" },
 };
-const PALETTE = ["#0b6aa2", "#d9730d", "#1d7a46", "#c22f2f", "#8a4fbf", "#7a5c3e", "#c2458f", "#5d6878"];
+const PALETTE = ["#0b6aa2", "#d9730d", "#1d7a46", "#c22f2f", "#8a4fbf", "#7a5c3e", "#c2458f", "#5d6878", "#0e9aa7", "#9a9a12"];
 
 const unique = (items) => [...new Set(items)];
 const lookOf = (source, metric = "latency_us") => (metric === "latency_us" && SOURCES[source]) || SOURCES.exact;
-const axisTitle = (source, metric) =>
-  metric === "latency_us" ? `${lookOf(source).word} latency (us)` : METRICS[metric];
+const metricName = (source, metric) => `${lookOf(source, metric).word} ${METRICS[metric]}`.trim();
+const axisTitle = (source, metric) => `${metricName(source, metric)}${metric === "latency_us" ? " (us)" : ""}`;
 
 function amount(value, source, metric) {
   if (value === null) return "";
@@ -62,7 +62,7 @@ function draw(id, traces, layout, whenEmpty) {
     target.append(element("p", { className: "hint" }, whenEmpty));
     return;
   }
-  const axis = { automargin: true, gridcolor: "#e9ecf1", zeroline: false };
+  const axis = { automargin: true, gridcolor: "#e9ecf1", zeroline: false, ticks: "" };
   Plotly.newPlot(
     target,
     traces,
@@ -82,4 +82,6 @@ function draw(id, traces, layout, whenEmpty) {
   );
 }
 
-const logAxis = (text) => ({ type: "log", title: { text }, exponentformat: "none", minorloglabels: "complete" });
+function logAxis(text) {
+  return { type: "log", dtick: "D2", title: { text }, exponentformat: "none", minorloglabels: "complete" };
+}

@@ -1,7 +1,7 @@
 "use strict";
 // The newest row of every case, filtered and sorted.
 
-const PAGE = 50;
+const PAGE = 25;
 const FILTERS = ["status", "device", "latency_source"];
 const COLUMNS = {
   workload: "Workload", variant: "Variant", device: "Device", status: "Status",
@@ -73,7 +73,7 @@ function setUpTable() {
   }
   byId("filter").oninput = drawTable;
   byId("more").onclick = () => {
-    shown += 4 * PAGE;
+    shown += 8 * PAGE;
     drawTable();
   };
   drawTable();

@@ -1,0 +1,64 @@
+"""How long a year of nightly runs takes to load and to report, on invented rows.
+
+Usage, from the project's root: python -m benchmarks.history_speed [FOLDER]
+It exits with 1 if a limit is passed. With FOLDER, the rows and the page stay there.
+"""
+
+import sys
+import time
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import npubench
+from npubench.report.dashboard.page import render
+from npubench.results.schema import SCHEMA
+from npubench.results.tables import read_history
+from tests.results.stored_run import STORED
+from tests.results.synthetic import Machine
+
+NIGHTS, CASES, SAMPLES = 365, 500, 100
+SWITCHES = ("stride_transfer", "subsumption", "fold_waits", "chain_bds")
+LIMITS = {"load_results, s": 5, "report, s": 30, "page, MB": 20}
+
+
+def write_year(folder: Path) -> None:
+    """A real row fills the columns that the imaginary machine does not."""
+    real = pq.read_table(STORED / "v1").to_pylist()[0]
+    variants = list(product((False, True), repeat=len(SWITCHES)))
+    keys = [
+        real
+        | dict(zip(SWITCHES, variants[case % len(variants)], strict=True))
+        | {"workload": f"workload {case // len(variants)}", "command": f"{real['command']} {case}"}
+        for case in range(CASES)
+    ]
+    for row in keys:
+        row["command"] += "".join(f" --set {switch}={row[switch]}" for switch in SWITCHES)
+    template, machine = pa.Table.from_pylist(keys, SCHEMA).to_pandas(), Machine(0, CASES)
+    folder.mkdir(parents=True)
+    for night in range(NIGHTS):
+        machine.levels[night] *= 1.2
+        rows = template.assign(**machine.night(night, SAMPLES))
+        table = pa.Table.from_pandas(rows, SCHEMA).replace_schema_metadata()
+        pq.write_table(table, folder / f"{night}.parquet", compression="zstd")
+
+
+def measure(folder: Path) -> bool:
+    if not (folder / "results").exists():
+        write_year(folder / "results")
+    start = time.perf_counter()
+    npubench.load_results(folder / "results")
+    loaded = time.perf_counter()
+    size = (folder / "report.html").write_bytes(render(read_history(folder / "results")).encode())
+    figures = loaded - start, time.perf_counter() - loaded, size / 1e6
+    for (name, limit), figure in zip(LIMITS.items(), figures, strict=True):
+        print(f"{name}: {figure:.1f} (limit {limit})")
+    return all(figure < limit for figure, limit in zip(figures, LIMITS.values(), strict=True))
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        sys.exit(0 if measure(Path(sys.argv[1] if len(sys.argv) > 1 else scratch)) else 1)
