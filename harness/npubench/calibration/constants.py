@@ -34,7 +34,7 @@ DEVICE_KNOBS = (
     Knob(("shim.port_gbps",), 0.3),
     Knob(("shim.run_ns",), 0.3),
     Knob(("shim.page_ns",), 0.7),
-    Knob(_BANDWIDTH, 0.25),
+    Knob(_BANDWIDTH, 0.1),  # measured directly
     Knob(("dram.run_ns",), 0.7),
     Knob(("dram.aliasing_penalty",), 0.7),
     Knob(("dram.page_ns",), 0.5),
