@@ -1,63 +1,141 @@
-"""Build products kept on disk under the hash of everything that went into them."""
+"""Products kept on disk under the hash of everything that went into them."""
 
 import hashlib
 import json
+import logging
 import os
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from npubench.errors import InputError
+from npubench.files import atomic_write
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_DEFAULT_SIZE = "2G"
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_BLOCK_BYTES = 4096  # the least that a file takes on disk
+_ENTRIES = "*/" + "[0-9a-f]" * 64  # whatever else the folder holds is not ours to delete
+_SOURCE_ENDINGS = (".py", ".mlir", ".cc", ".h", ".ld")
+
+# By folder and limit: what this process may still write before it must measure the cache again.
+_allowance: dict[tuple[Path, int], int] = {}
+
+_log = logging.getLogger(__name__)
 
 
 def cache_dir() -> Path:
     return Path(os.environ.get("NPUBENCH_CACHE") or user_cache_path("npubench"))
 
 
+def cache_limit() -> int:
+    """In bytes."""
+    text = os.environ.get("NPUBENCH_CACHE_SIZE") or _DEFAULT_SIZE
+    size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?", text.strip().lower())
+    if not size:
+        raise InputError(f"NPUBENCH_CACHE_SIZE is '{text}': write a size such as 500M or 20G")
+    return int(float(size[1]) * _UNITS[size[2]])
+
+
 def cached(kind: str, key: Sequence[str], build: Callable[[], bytes]) -> bytes:
     """What `build` returns for `key`, built once however many threads and processes ask."""
-    entry = cache_dir() / kind / hashlib.sha256(json.dumps(list(key)).encode()).hexdigest()
+    entry = _entry(kind, key)
     lock = FileLock(entry.with_suffix(".lock"))
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:
-        raise _unusable(error) from error
+        raise InputError(_unusable(cache_dir(), error.strerror)) from error
     try:
-        content = _read(entry)
+        content = recall(kind, key)
         if content is None:
             content = build()
-            _write(entry, content)
+            remember(kind, key, content)
         return content
     finally:
         lock.release()
 
 
-def _read(entry: Path) -> bytes | None:
+def recall(kind: str, key: Sequence[str]) -> bytes | None:
     """None if the entry is missing or damaged."""
+    entry = _entry(kind, key)
     try:
         stored = entry.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(entry)  # the entries unused for longest go first
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
-def _write(entry: Path, content: bytes) -> None:
-    partial = entry.with_suffix(".partial")
+def remember(kind: str, key: Sequence[str], content: bytes) -> None:
+    """A full disk costs the entry, and not the work that made it."""
+    entry, stored = _entry(kind, key), hashlib.sha256(content).digest() + content
     try:
-        partial.write_bytes(hashlib.sha256(content).digest() + content)
-        partial.replace(entry)
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(entry) as file:
+            file.write(stored)
     except OSError as error:
-        raise _unusable(error) from error
+        _warn_once(_unusable(cache_dir(), error.strerror))
+        return
+    place = cache_dir(), cache_limit()
+    allowance = _allowance.get(place, 0) - _on_disk(len(stored))
+    _allowance[place] = allowance if allowance >= 0 else _trim(*place)
 
 
-def _unusable(error: OSError) -> InputError:
-    return InputError(
-        f"{cache_dir()}: cannot write the cache: {error.strerror}. "
+@cache
+def source_digest(*packages: str) -> str:
+    """Of these packages of npubench, since a checkout changes without its version changing."""
+    digest = hashlib.sha256()
+    for package in packages:
+        folder = Path(str(files(f"npubench.{package}")))
+        for name in sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*")):
+            if name.endswith(_SOURCE_ENDINGS):
+                digest.update(name.encode() + hashlib.sha256((folder / name).read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _entry(kind: str, key: Sequence[str]) -> Path:
+    return cache_dir() / kind / hashlib.sha256(json.dumps(list(key)).encode()).hexdigest()
+
+
+def _trim(folder: Path, limit: int) -> int:
+    """Leaves a tenth of the limit free, and gives that much as the allowance."""
+    entries = []
+    for entry in folder.glob(_ENTRIES):
+        with suppress(OSError):  # another process is trimming too
+            status = entry.stat()
+            entries.append((status.st_mtime_ns, _on_disk(status.st_size), entry))
+    headroom = limit // 10
+    excess = sum(size for _, size, _ in entries) - (limit - headroom)
+    for _, size, entry in sorted(entries):
+        if excess <= 0:
+            break
+        with suppress(OSError):
+            entry.unlink()
+            entry.with_suffix(".lock").unlink()
+        excess -= size
+    return headroom
+
+
+def _on_disk(size: int) -> int:
+    return -(-size // _BLOCK_BYTES) * _BLOCK_BYTES
+
+
+def _unusable(folder: Path, cause: str | None) -> str:
+    return (
+        f"{folder}: cannot write the cache: {cause}. "
         "Set NPUBENCH_CACHE to a directory that you can write to"
     )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    _log.warning("%s", message)

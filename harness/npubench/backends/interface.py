@@ -20,6 +20,7 @@ class Variants:
 
     trials: Sequence[Trial]
     case_ids: Mapping[Artifact, str]
+    trials_key: Sequence[str] = ()  # all that made the trials; without it nothing is remembered
 
     @property
     def artifacts(self) -> Collection[Artifact]:
@@ -67,6 +68,9 @@ class Backend(Protocol):
 
     def measures(self, artifact: Artifact) -> bool:
         """Then equal binaries are launched each for itself, and their spread shows the noise."""
+
+    def recall(self, artifact: Artifact, trials_key: Sequence[str]) -> Outcome | None:
+        """The outcome of the very same simulation, if one has passed before."""
 
     def require(self, cases: Sequence[Case]) -> None:
         """Raises UnavailableError if they need a toolchain that is missing."""

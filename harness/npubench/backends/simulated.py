@@ -9,11 +9,12 @@ from typing import ClassVar
 
 from npubench.backends.checking import Checker
 from npubench.backends.interface import Figures, Outcome, Variants
+from npubench.backends.remembering import recall_simulation, remember_simulation, simulation_key
 from npubench.cases.case import Case
 from npubench.host import processor
 from npubench.simulator.errors import DeadlockError, SimulationError, UnboundError
 from npubench.simulator.machine import Machine, warm_up
-from npubench.simulator.profile import select_profile
+from npubench.simulator.profile import Profile, select_profile
 from npubench.status import FAILURES, Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
@@ -30,7 +31,7 @@ def failure_of(error: SimulationError) -> Outcome:
 
 @dataclass(frozen=True)
 class Simulator:
-    profile: str | Path | None = None  # by default, this machine's or else the device's
+    profile: Profile | str | Path | None = None  # by default, this machine's or else the device's
     jitter: int | None = None
     checks: bool = True
 
@@ -41,6 +42,9 @@ class Simulator:
 
     def measures(self, artifact: Artifact) -> bool:
         return False
+
+    def recall(self, artifact: Artifact, trials_key: Sequence[str]) -> Outcome | None:
+        return recall_simulation(self._key(artifact, trials_key))
 
     def require(self, cases: Sequence[Case]) -> None:
         """It needs no core program, and so no Peano."""
@@ -54,15 +58,25 @@ class Simulator:
         pool = ThreadPoolExecutor(jobs)
         try:
             running = {
-                pool.submit(self._outcome, artifact, variants.trials): artifact
+                pool.submit(self._finish, artifact, variants): artifact
                 for variants in batch
                 for artifact in variants.artifacts
             }
             for finished in as_completed(running):
-                outcome = finished.result()
-                yield running[finished], replace(outcome, figures={**_COLUMNS, **outcome.figures})
+                yield running[finished], finished.result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C waits for no simulation
+
+    def _finish(self, artifact: Artifact, variants: Variants) -> Outcome:
+        outcome = self._outcome(artifact, variants.trials)
+        outcome = replace(outcome, figures={**_COLUMNS, **outcome.figures})
+        if variants.trials_key:
+            remember_simulation(self._key(artifact, variants.trials_key), outcome)
+        return outcome
+
+    def _key(self, artifact: Artifact, trials_key: Sequence[str]) -> list[str]:
+        profile = self.profile_for(str(artifact.keys["device"]))
+        return simulation_key(artifact, trials_key, profile, self.jitter)
 
     def _outcome(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
         checker = Checker(artifact)
@@ -74,8 +88,13 @@ class Simulator:
             outcome = Outcome.of_fault(fault)
         return checker.with_evidence(outcome, trials) if outcome.status in FAILURES else outcome
 
+    def profile_for(self, device: str) -> Profile:
+        if isinstance(self.profile, Profile):
+            return self.profile
+        return select_profile(device, processor(), self.profile)
+
     def machine(self, artifact: Artifact) -> Machine:
-        profile = select_profile(str(artifact.keys["device"]), processor(), self.profile)
+        profile = self.profile_for(str(artifact.keys["device"]))
         return Machine(artifact.xclbin, artifact.insts, profile, self.jitter, artifact.binding)
 
     def _simulate(self, artifact: Artifact, trials: Sequence[Trial], checker: Checker) -> Outcome:

@@ -54,6 +54,15 @@ class Hardware:
     def measures(self, artifact: Artifact) -> bool:
         return self._obstacle(artifact) is None
 
+    def recall(self, artifact: Artifact, trials_key: Sequence[str]) -> Outcome | None:
+        if not self._falls_back or (obstacle := self._obstacle(artifact)) is None:
+            return None
+        outcome = self._simulator.recall(artifact, trials_key)
+        if outcome is None:
+            return None
+        self._announce(obstacle)
+        return outcome.noting(SIMULATED_BECAUSE + obstacle)
+
     def require(self, cases: Sequence[Case]) -> None:
         if not self._falls_back:
             for case in cases:
@@ -103,12 +112,15 @@ class Hardware:
                 yield artifact, Outcome(Status.SKIPPED, obstacle, figures=self._columns)
             return
         for obstacle in obstacles.values():
-            if obstacle not in self._announced:
-                self._announced.add(obstacle)
-                _log.warning("Simulating some cases, because %s.", obstacle)
+            self._announce(obstacle)
         with closing(self._simulator.execute(_only(batch, obstacles.__contains__), jobs)) as done:
             for artifact, outcome in done:
                 yield artifact, outcome.noting(SIMULATED_BECAUSE + obstacles[artifact])
+
+    def _announce(self, obstacle: str) -> None:
+        if obstacle not in self._announced:
+            self._announced.add(obstacle)
+            _log.warning("Simulating some cases, because %s.", obstacle)
 
     def _predict(self, artifact: Artifact) -> Outcome:
         """A design that the simulator cannot follow, or finds fault with, is measured anyway."""
