@@ -43,7 +43,7 @@ def write_year(folder: Path) -> None:
         machine.levels[night] *= 1.2
         rows = template.assign(**machine.night(night, SAMPLES))
         table = pa.Table.from_pandas(rows, SCHEMA).replace_schema_metadata()
-        pq.write_table(table, folder / f"{night}.parquet", compression="zstd")
+        pq.write_table(table, folder / f"{night:03}.parquet", compression="zstd")
 
 
 def measure(folder: Path) -> bool:

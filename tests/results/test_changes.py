@@ -37,6 +37,13 @@ def test_modes_and_spikes_raise_no_alarm():
         assert not find_steps(values) and not find_drifts(values, [])
 
 
+def test_a_step_shows_through_two_modes():
+    for seed in range(5):
+        modes = np.random.default_rng(seed).choice([1, 1.26], 200)
+        values = noisy(0.02, 200, seed) * modes * np.repeat([1, 1.2], [130, 70])
+        assert find_steps(np.log(values)) == [pytest.approx(130, abs=8)]
+
+
 def test_a_step_must_last_three_runs():
     assert not changes_in(nightly([*noisy(0.01), 150, 151]))
     (step,) = changes_in(nightly([*noisy(0.01), 150, 151, 149]))

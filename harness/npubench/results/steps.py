@@ -51,7 +51,7 @@ def find_steps(values: Values) -> list[int]:
 
     @cache
     def doubt(start: int, step: int, end: int) -> tuple[float, float]:
-        size = abs(float(np.median(values[start:step]) - np.median(values[step:end])))
+        size = abs(_level(values[start:step]) - _level(values[step:end]))
         plausible = size >= smallest and min(step - start, end - step) >= LASTING
         return (_p_value(values, start, step, end) if plausible else 1.0), -size
 
@@ -106,7 +106,7 @@ def _candidates(values: Values) -> list[int]:
 def _best_place(values: Values, start: int, step: int, end: int) -> int:
     """Where the values stop being nearer to the old level than to the new."""
     stretch = values[start:end]
-    old, new = np.median(values[start:step]), np.median(values[step:end])
+    old, new = _level(values[start:step]), _level(values[step:end])
     if old == new:
         return step
     preference = np.abs(stretch - old) - np.abs(stretch - new)
@@ -121,7 +121,7 @@ def _p_value(values: Values, start: int, step: int, end: int) -> float:
     ranks = float(stats.mannwhitneyu(before, after, method="exact" if exact else "auto").pvalue)
     # Ranks prove little about a few runs, however far they moved. Sizes may, unless the series
     # visits either level at other times too, as it does with two modes.
-    old, new = np.median(before), np.median(after)
+    old, new = _level(before), _level(after)
     near = min(abs(new - old) / 4, _SAME_LEVEL)
     if (np.abs(values[:step] - new) < near).any() or (np.abs(values[step:] - old) < near).any():
         return ranks
@@ -136,14 +136,19 @@ def _summary(side: Values, step_size: float) -> tuple[float, float, int]:
     return float(kept.mean()), max(float(kept.std(ddof=1)), _NOISE_FLOOR), len(kept)
 
 
+def _level(values: Values) -> float:
+    """A trimmed mean where there are enough values, since a median flips between two modes."""
+    if len(values) < 10:
+        return float(np.median(values))
+    trimmed = len(values) // 4
+    return float(np.sort(values)[trimmed:-trimmed].mean())
+
+
 def _is_gradual(before: Values, after: Values) -> bool:
-    """Whether a line fits better, or less than half of the difference arises at the step."""
-    whole = np.median(after) - np.median(before)
-    near_before, near_after = (max(LASTING, len(side) // 4) for side in (before, after))
-    local = np.median(after[:near_after]) - np.median(before[-near_before:])
-    both = np.concatenate([before, after])
-    index = np.arange(len(both))
-    off_line = both - np.polyval(np.polyfit(index, both, 1), index)
-    off_levels = np.concatenate([side - np.median(side) for side in (before, after)])
-    line_fits = np.abs(off_line - np.median(off_line)).sum() < np.abs(off_levels).sum()
-    return bool(local / whole < 0.5 or line_fits)
+    """Whether a line fits better than two levels."""
+    sides = [
+        side.clip(*np.quantile(side, (0.1, 0.9), method="nearest")) for side in (before, after)
+    ]
+    both = np.concatenate(sides)
+    off_line = both.var() * (1 - np.corrcoef(np.arange(len(both)), both)[0, 1] ** 2)
+    return bool(off_line * len(both) < sum(side.var() * len(side) for side in sides))

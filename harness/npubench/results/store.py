@@ -10,6 +10,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -26,6 +27,8 @@ from npubench.results.schema import ROW_IDENTITY, SCHEMA, SCHEMA_VERSION, Row, t
 # Imported rows have no date. This column, which only they have, keeps their order.
 IMPORT_ORDER = "import_order"
 
+_FIELDS = {field.name: field for field in SCHEMA}
+_READERS = 4
 _log = logging.getLogger(__name__)
 
 
@@ -86,25 +89,23 @@ def load(folder: Path, *, with_excluded: bool = False) -> pd.DataFrame:
     seen: set[Path] = set()
     # A run that ends meanwhile moves its rows to another file, which the second listing finds.
     for _ in range(2):
-        for path in sorted(set(_parquet_files(folder)) - seen):
-            seen.add(path)
-            try:
-                tables.append(_read(path))
-            except FileNotFoundError:
-                continue
-            except (OSError, ValueError, pa.ArrowException) as error:
-                _log.warning("%s is skipped: %s", path, error)
+        paths = sorted(set(_parquet_files(folder)) - seen)
+        seen.update(paths)
+        with ThreadPoolExecutor(_READERS) as pool:
+            tables += (table for table in pool.map(_read_or_skip, paths) if table is not None)
     history = to_frame(pa.concat_tables(tables, promote_options="default"))
     unwanted = history.duplicated(ROW_IDENTITY)
     if not with_excluded:
         unwanted |= history["run_id"].isin(list(excluded_runs(folder)))
-    return oldest_first(history[~unwanted])
+    return oldest_first(history[~unwanted] if unwanted.any() else history)
 
 
 def oldest_first(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows without a date come before all others."""
     order = [column for column in ("timestamp", IMPORT_ORDER) if column in rows]
-    return rows.sort_values(order, na_position="first", kind="stable", ignore_index=True)
+    keys = rows[order].reset_index(drop=True)
+    places = keys.sort_values(order, na_position="first", kind="stable").index
+    return (rows if places.is_monotonic_increasing else rows.take(places)).reset_index(drop=True)
 
 
 def _parquet_files(folder: Path) -> Iterator[Path]:
@@ -112,13 +113,24 @@ def _parquet_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in fnmatch.filter(names, "[!.]*.parquet"))
 
 
+def _read_or_skip(path: Path) -> pa.Table | None:
+    try:
+        return _read(path)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, pa.ArrowException) as error:
+        _log.warning("%s is skipped: %s", path, error)
+        return None
+
+
 def _read(path: Path) -> pa.Table:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, pre_buffer=False) as file:
         table = file.read(use_threads=False)
     if not {*ROW_IDENTITY, "schema_version"} <= set(table.column_names):
         raise ValueError("it holds no npubench results")
-    types = [SCHEMA.field(f.name) if f.name in SCHEMA.names else f for f in table.schema]
-    table = table.cast(pa.schema(types))
+    wanted = pa.schema([_FIELDS.get(field.name, field) for field in table.schema])
+    if wanted != table.schema:
+        table = table.cast(wanted)
     if any(version.as_py() != SCHEMA_VERSION for version in table["schema_version"].unique()):
         raise ValueError(f"its schema version is not {SCHEMA_VERSION}: upgrade npubench")
     return table

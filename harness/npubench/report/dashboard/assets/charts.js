@@ -97,7 +97,7 @@ function drawEffects(view, source, metric) {
   };
   draw("effects", effects.length ? [trace] : [], {
     height: 100 + 28 * effects.length,
-    xaxis: { ...logAxis(`ratio of ${metricName(source, metric)}; below 1 is better`), dtick: null },
+    xaxis: logAxis(`ratio of ${metricName(source, metric)}; below 1 is better`),
     yaxis: { type: "category" },
     shapes: [{ type: "line", x0: 1, x1: 1, yref: "paper", y0: 0, y1: 1, line: { color: "#5d6878", width: 1 } }],
   }, "No two variants differ in one key alone here.");

@@ -73,6 +73,8 @@ function drawTrend() {
       marker: { symbol: look.symbol, size: 11 },
     };
   });
+  const known = values.filter((value) => value !== null);
+  const wide = Math.min(...known) > 0 && Math.max(...known) > 10 * Math.min(...known);
   const ticks = runs.map((_, index) => index).filter((index) => index % Math.ceil(runs.length / MOST_TICKS) === 0);
   draw("trend", [line, ...changes], {
     showlegend: false,
@@ -81,6 +83,6 @@ function drawTrend() {
       ticktext: ticks.map((index) => `${plain(clipped(runs[index].commit, 14))}<br>${runs[index].date}`),
       title: { text: plain(series.view) },
     },
-    yaxis: { title: { text: axisTitle(source, metric) }, exponentformat: "none" },
+    yaxis: wide ? logAxis(line.name) : { title: { text: line.name }, exponentformat: "none" },
   });
 }

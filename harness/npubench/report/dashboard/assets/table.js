@@ -7,6 +7,7 @@ const COLUMNS = {
   workload: "Workload", variant: "Variant", device: "Device", status: "Status",
   latency_us: "Latency", instructions: "Instructions", control_words: "Words",
 };
+const REPEATED = new Set([...groupBy(DATA.cases, (row) => row.case_id)].filter(([, rows]) => rows.length > 1).map(([id]) => id));
 const order = { column: null, sign: 1 };
 let shown = PAGE;
 
@@ -25,6 +26,10 @@ function tableCell(row, column) {
   }
   if (column === "variant") {
     return element("td", {}, ...row.variant.split(" ").filter(Boolean).flatMap((pair) => [element("code", {}, pair), " "]));
+  }
+  // One case has a row for each compiler, machine and profile.
+  if (column === "workload" && REPEATED.has(row.case_id)) {
+    return element("td", {}, row.workload, " ", element("small", {}, row.view));
   }
   const failed = column === "status" && !["ok", "illegal", "skipped"].includes(row.status);
   return element("td", { className: failed ? "worse" : "" }, row[column]);
