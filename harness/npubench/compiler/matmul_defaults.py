@@ -19,6 +19,8 @@ from npubench.npu.parameters import RESERVED_BYTES
 from npubench.workloads.operations import Matmul, Shape
 
 _LARGEST_TILE = 64  # in M and N: two f32 tiles of C then take half of L1
+# From this size on, reading B half as often is worth more than C's second buffer.
+_LARGE_PRODUCT, _TALL_TILE = 1 << 30, 128
 _FALLBACK_TILES = (32, 16, 8)
 _SMALLEST_TILE = 16  # below this, another core costs more in control code than it saves
 _LARGEST_K_BYTES = 128
@@ -40,6 +42,10 @@ def matmul_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
 
 def _all_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
     """Smaller tiles need less memory, and fewer rows of cores need fewer BDs to be joined."""
+    is_open = not (asked.tile or asked.l2_m or asked.l2_n or asked.depth_ab or asked.depth_c)
+    if is_open and matmul.m * matmul.n * matmul.k >= _LARGE_PRODUCT:
+        tall = _plans(matmul, asked, CORE_ROWS, _LARGEST_TILE, _TALL_TILE)
+        yield from (plan for plan in tall if plan.depth_ab > 1)
     yield from _plans(matmul, asked, CORE_ROWS, _LARGEST_TILE)
     rows = [CORE_ROWS] if asked.grid else range(CORE_ROWS, 0, -1)
     tiles = [_LARGEST_TILE, *(() if asked.tile else _FALLBACK_TILES)]
@@ -48,12 +54,14 @@ def _all_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
             yield from _plans(matmul, asked, most_rows, largest)
 
 
-def _plans(matmul: Matmul, asked: Options, most_rows: int, largest: int) -> Iterator[MatmulPlan]:
+def _plans(
+    matmul: Matmul, asked: Options, most_rows: int, largest: int, tallest: int | None = None
+) -> Iterator[MatmulPlan]:
     m0, n0, k0 = block_shape(asked.device, matmul.dtype)
     given_rows, given_columns = asked.grid or (None, None)
     given_m, given_n, given_k = asked.tile or _tile_for_layout(matmul, asked)
     most_columns = DEVICES[asked.device].columns
-    ms, ns = (range(unit, largest + 1, unit) for unit in (m0, n0))
+    ms, ns = range(m0, (tallest or largest) + 1, m0), range(n0, largest + 1, n0)
     rows, m, rounds_m = _plan_axis("l2_m", matmul.m, ms, most_rows, given_rows, given_m, asked.l2_m)
     columns, n, rounds_n = _plan_axis(
         "l2_n", matmul.n, ns, most_columns, given_columns, given_n, asked.l2_n

@@ -1,7 +1,10 @@
 """npubench's own compiler as a toolchain."""
 
+import gc
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -14,10 +17,10 @@ from npubench.compiler.pipeline import compile_design
 from npubench.errors import UnavailableError
 from npubench.npu.core import CoreProgram
 from npubench.npu.kernels import shipped_kernel
-from npubench.toolchains.interface import Artifact
+from npubench.toolchains.interface import Artifact, UnsupportedError
 from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Matmul, Operation
+from npubench.workloads.operations import Dispatch, Matmul, Operation
 
 
 class Builtin:
@@ -38,12 +41,15 @@ class Builtin:
 
     def build(self, case: Case) -> Artifact:
         operation = case.workload.operation
+        if isinstance(operation, Dispatch):
+            raise UnsupportedError(operation.unread)
         asked: dict[str, Any] = {k: v for k, v in case.keys.items() if k in COMPILER_KEYS}
         options = Options(**asked)
         program, not_runnable = self._program_for(operation, options)
-        start = time.perf_counter()
-        design = compile_design(operation, options, program)
-        compile_s = time.perf_counter() - start
+        with _collector_paused():
+            start = time.perf_counter()
+            design = compile_design(operation, options, program)
+            compile_s = time.perf_counter() - start
         resolved = {
             name: value
             for name, key in COMPILER_KEYS.items()
@@ -86,6 +92,18 @@ class Builtin:
         if peano is None:
             raise UnavailableError(f"a matmul's core program is built by Peano: {HOW_TO_INSTALL}")
         return peano
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """One collection over pandas' and numba's objects takes longer than a whole compile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _arithmetic(operation: Operation, options: Options) -> Arithmetic | None:
