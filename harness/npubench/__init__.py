@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npubench.backends.xrt.options import XrtOptions
+from npubench.cases.compilers import COMPILE_TIMEOUT_S, compilers_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -26,6 +27,8 @@ def run(
     results: str | PathLike[str] = "results",
     output: str | PathLike[str] | None = None,
     commit: str | None = None,
+    compiler: Mapping[str, str | PathLike[str]] | None = None,
+    compile_timeout: float = COMPILE_TIMEOUT_S,
     profile: str | PathLike[str] | None = None,
     jitter: int | None = None,
     timing_only: bool = False,
@@ -58,6 +61,7 @@ def run(
         timing_only=timing_only,
         repeat_check=repeat_check,
         xrt=XrtOptions(python, recover_command, warm_up, sample_time, launch_timeout),
+        compilers=compilers_of(compiler or {}, compile_timeout),
     )
     return run_sweep(matrix, settings)
 

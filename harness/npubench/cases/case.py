@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from npubench.cases.binaries import Binaries
+from npubench.cases.compilers import Compiler
 from npubench.cases.keys import Keys, cells, default_keys
 from npubench.cases.operations import describe, keys_of
+from npubench.workloads.operations import Dispatch
 from npubench.workloads.workload import Workload
 
 
@@ -17,21 +19,30 @@ from npubench.workloads.workload import Workload
 class Case:
     """`asked` has the keys that the user gave and that mean something to the workload.
 
-    It always has `op`. With `mlir` or `xclbin`, it also has every key that the file settles.
+    With `mlir` or `xclbin`, it also has every key that the file settles.
+    Only a dispatch has no `op` and `shape` in it.
     """
 
     workload: Workload
     asked: Keys
     binaries: Binaries | None = None
     folder: Path = Path()  # of the matrix
+    compiler: Compiler | None = None  # the build of iree-amd-aie; no part of the id
 
     @cached_property
     def case_id(self) -> str:
         """Free of defaults and of absolute paths, so that it outlasts releases and hosts."""
         spelled = {**cells(self.asked), **self._binary_names}
         spelled.pop("mlir", None)
+        if isinstance(operation := self.workload.operation, Dispatch):
+            spelled |= {**cells(keys_of(operation)), "text": operation.digest}
         digest = hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).hexdigest()
         return f"{spelled['op']}-{spelled['shape']}-{digest[:12]}"
+
+    @property
+    def label(self) -> str:
+        """The column `compiler`. With `case_id`, it tells apart the rows of a run."""
+        return self.compiler.label if self.compiler else str(self.keys["toolchain"])
 
     @cached_property
     def keys(self) -> Keys:
@@ -53,7 +64,8 @@ class Case:
         """A binary is known by its place, so that it keeps its history when it is built again."""
         return {
             key: Path(os.path.relpath(str(self.asked[key]), self.folder)).as_posix()
-            for key in (("xclbin", "insts") if self.binaries else ())
+            for key in ("xclbin", "insts", "pipeline")
+            if key in self.asked
         }
 
     def without(self, names: frozenset[str]) -> "Case":

@@ -6,11 +6,23 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from npubench.cases.spelling import Cell, Choice, Kind, Number, Numbers, Switch, Text, Value, Words
+from npubench.cases.spelling import (
+    Cell,
+    Choice,
+    Flags,
+    Kind,
+    Number,
+    Numbers,
+    Switch,
+    Text,
+    Value,
+    Words,
+)
 from npubench.compiler.options import Options
 from npubench.npu.dtypes import DType
 
 OPS = ("matmul", "pack", "unpack", "copy")
+IREE_AMD_AIE = "iree-amd-aie"
 _TILED_OPS = ("pack", "unpack")
 
 Keys = Mapping[str, Value]
@@ -58,7 +70,9 @@ KEYS = {
         Key("inner_tiles", Numbers("x", 1), _TILED_OPS),
         Key("inner_dims_pos", Numbers(",", 0), _TILED_OPS),
         Key("outer_dims_perm", Numbers(",", 0), _TILED_OPS),
-        Key("toolchain", Choice(("builtin", "prebuilt")), default="builtin"),
+        Key("toolchain", Choice(("builtin", IREE_AMD_AIE, "prebuilt")), default="builtin"),
+        Key("flags", Flags(), default=""),
+        Key("pipeline", Text()),
         Key("xclbin", Text()),
         Key("insts", Text()),
         Key("args", Words()),
@@ -67,17 +81,31 @@ KEYS = {
         *COMPILER_KEYS.values(),
     )
 }
-PATH_KEYS = ("mlir", "xclbin", "insts")
+PATH_KEYS = ("mlir", "xclbin", "insts", "pipeline")
 # The keys in which the variants of one workload can differ.
-VARIANT_KEYS = (*COMPILER_KEYS, "toolchain", "insts", "args", "block", "block_order")
+VARIANT_KEYS = (
+    *COMPILER_KEYS,
+    *("toolchain", "flags", "pipeline", "insts", "args", "block", "block_order"),
+)
 
 _PREBUILT_ONLY = {"xclbin", "insts", "args", "block", "block_order"}
+_IREE_ONLY = {"flags", "pipeline"}
+# What only a plain matmul has.
+_NOT_OF_A_DISPATCH = {
+    *("op", "shape", "dtype", "out_dtype", "a_layout", "b_layout"),
+    *("tile", "block", "kernel"),
+}
 _DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
 
 def applicable_keys(op: str, toolchain: Value) -> set[str]:
     """The keys that mean something to this operation, built this way."""
+    if op == "dispatch":
+        return applicable_keys("matmul", toolchain) - _NOT_OF_A_DISPATCH
     keys = {key.name for key in KEYS.values() if op in key.ops}
+    if toolchain == IREE_AMD_AIE:
+        return keys - (_PREBUILT_ONLY - {"block"})
+    keys -= _IREE_ONLY
     if toolchain == "prebuilt":
         return keys - (COMPILER_KEYS.keys() - _DESCRIBING_A_BINARY)
     return keys - _PREBUILT_ONLY
@@ -86,6 +114,8 @@ def applicable_keys(op: str, toolchain: Value) -> set[str]:
 def default_keys(op: str, toolchain: Value) -> dict[str, Value]:
     """The defaults that are known without compiling."""
     defaults = {name: KEYS[name].default for name in applicable_keys(op, toolchain)}
+    if toolchain == IREE_AMD_AIE:
+        defaults["chain_bds"] = True
     return {name: default for name, default in defaults.items() if default is not None}
 
 

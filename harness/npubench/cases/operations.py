@@ -7,7 +7,14 @@ from npubench.cases.keys import Keys, cells
 from npubench.cases.spelling import Value
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
-from npubench.workloads.operations import Matmul, Operation, Pack
+from npubench.workloads.operations import (
+    Computation,
+    Dispatch,
+    Matmul,
+    Operation,
+    Pack,
+    input_tensors,
+)
 
 
 def operation_of(keys: Keys) -> Operation:
@@ -51,7 +58,7 @@ def _pack(keys: dict[str, Any]) -> Pack:
     )
 
 
-def keys_of(operation: Operation) -> dict[str, Value]:
+def keys_of(operation: Computation) -> dict[str, Value]:
     """Every key that an operation settles."""
     keys: dict[str, Value] = {
         "op": operation.op,
@@ -62,6 +69,8 @@ def keys_of(operation: Operation) -> dict[str, Value]:
         keys["out_dtype"] = operation.out_dtype
         keys["a_layout"] = "col" if operation.a_transposed else "row"
         keys["b_layout"] = "col" if operation.b_transposed else "row"
+    elif isinstance(operation, Dispatch):
+        keys["out_dtype"] = operation.out_dtype
     elif operation.op != "copy":
         keys["inner_tiles"] = operation.inner_tiles
         keys["inner_dims_pos"] = operation.inner_dims_pos
@@ -69,10 +78,12 @@ def keys_of(operation: Operation) -> dict[str, Value]:
     return keys
 
 
-def describe(operation: Operation) -> str:
+def describe(operation: Computation) -> str:
     """A short title, different for every operation."""
     spelled = cells(keys_of(operation))
     title = f"{operation.op} {spelled['shape']} {operation.dtype}"
+    if isinstance(operation, Dispatch):
+        return f"{title} to {operation.out_dtype}, text {operation.digest}"
     if isinstance(operation, Matmul):
         title += f" to {operation.out_dtype}"
         shown = [key for key in ("a_layout", "b_layout") if spelled[key] == "col"]
@@ -87,7 +98,7 @@ def describe(operation: Operation) -> str:
     return ", ".join([title, *(f"{key} {spelled[key]}" for key in shown)])
 
 
-def tensor_bytes(operation: Operation) -> list[int]:
+def tensor_bytes(operation: Computation) -> list[int]:
     """The size of each input and then of the output, before any padding."""
-    inputs = [prod(shape) * operation.dtype.bytes for shape in operation.input_shapes]
+    inputs = [prod(shape) * dtype.bytes for shape, dtype in input_tensors(operation)]
     return [*inputs, prod(operation.output_shape) * operation.out_dtype.bytes]

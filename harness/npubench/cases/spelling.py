@@ -1,6 +1,7 @@
 """The kinds of value that a key takes: each reads what people write, and has one spelling."""
 
 import re
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ _SWITCH_WORDS = {
     **dict.fromkeys(("true", "on", "yes", "1"), True),
     **dict.fromkeys(("false", "off", "no", "0"), False),
 }
+_RESERVED_FLAGS = ("o", "compile-to", "compile-from", "iree-hal-dump-executable-files-to")
 _SYNONYMS = {
     "bf16": ("bfloat16",),
     "f32": ("float32", "fp32"),
@@ -74,6 +76,26 @@ class Words(Text):
     def parse(self, text: str) -> str:
         words = re.split(r"\s*[,;\s]\s*", super().parse(text).strip())
         return ",".join(word.upper() if len(word) == 1 else word.lower() for word in words)
+
+
+class Flags(Text):
+    """Words for iree-compile, split as a shell would. No shell ever sees them."""
+
+    def parse(self, text: str) -> str:
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise InputError(f"it cannot be split into words: {str(error).lower()}") from None
+        if "\0" in text or (words and not words[0].startswith("-")):
+            raise InputError(
+                "write flags as on a command line, such as --iree-amdaie-stack-size=2048"
+            )
+        for name in (word.lstrip("-").partition("=")[0] for word in words if word[:1] == "-"):
+            if name == "iree-amdaie-target-device":
+                raise InputError(f"use the key device instead of --{name}")
+            if name in _RESERVED_FLAGS:
+                raise InputError(f"npubench sets --{name} itself")
+        return shlex.join(words)
 
 
 class Switch(Kind):

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from npubench.cli.parameters import Assignments, CaseIds, Matrix
+from npubench.cases.compilers import COMPILE_TIMEOUT_S, compilers_of, parse_compilers
+from npubench.cli.parameters import Assignments, CaseIds, Compilers, CompileTimeout, Matrix
 from npubench.status import FAILURES
 from npubench.text import printable
 
@@ -16,6 +17,8 @@ def command(
     out: Annotated[Path, Option(metavar="DIR", help="Gets a folder for each case.")],
     assignments: Assignments = None,
     case_ids: CaseIds = None,
+    compilers: Compilers = None,
+    compile_timeout: CompileTimeout = COMPILE_TIMEOUT_S,
 ) -> None:
     """Write each case's xclbin and control stream, and run nothing."""
     from npubench.sweep.building import Built
@@ -23,7 +26,8 @@ def command(
     from npubench.sweep.matrix import parse_assignments
     from npubench.sweep.plan import plan
 
-    groups = plan(matrix, parse_assignments(assignments or ()), case_ids or ())
+    builds = compilers_of(parse_compilers(compilers or ()), compile_timeout)
+    groups = plan(matrix, parse_assignments(assignments or ()), case_ids or (), compilers=builds)
     lines, tally = [], Counter[str]()
     for result in write_designs(groups, out):
         if isinstance(result, Built):
@@ -33,7 +37,8 @@ def command(
         else:
             tally[result.outcome.status] += 1
             news = f"{result.outcome.status}: {result.outcome.detail}"
-        lines.append(f"{result.case.case_id}  {news}")
+        label = f"  {result.case.label}" if result.case.compiler else ""
+        lines.append(f"{result.case.case_id}{label}  {news}")
     lines.append(f"{out}: {', '.join(f'{number} {word}' for word, number in tally.items())}")
     echo(printable("\n".join(lines)))
     raise Exit(int(any(status in tally for status in FAILURES)))

@@ -23,6 +23,17 @@ Assignments = Annotated[
 CaseIds = Annotated[
     list[str] | None, Option("--case", metavar="ID", help="Only this case. May be repeated.")
 ]
+Compilers = Annotated[
+    list[str] | None,
+    Option(
+        "--compiler",
+        metavar="LABEL=DIR",
+        help="A build of iree-amd-aie. Repeat it to compare builds with the first.",
+    ),
+]
+CompileTimeout = Annotated[
+    float, Option(metavar="SECONDS", help="How long one command of iree-amd-aie may take.")
+]
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of saved results.")]
 Output = Annotated[
     Path | None, Option(metavar="FILE", help="Also write the rows, as .parquet, .csv or .json.")

@@ -7,10 +7,13 @@ from typer import Exit, Option
 
 import npubench
 from npubench.backends.xrt.options import XrtOptions
+from npubench.cases.compilers import COMPILE_TIMEOUT_S, parse_compilers
 from npubench.cli.parameters import (
     Assignments,
     Backend,
     CaseIds,
+    Compilers,
+    CompileTimeout,
     LaunchTimeout,
     Matrix,
     Output,
@@ -37,6 +40,8 @@ def command(
     commit: Annotated[
         str | None, Option(metavar="REVISION", help="Record this as the compiler's revision.")
     ] = None,
+    compilers: Compilers = None,
+    compile_timeout: CompileTimeout = COMPILE_TIMEOUT_S,
     profile: Profile = None,
     jitter: Annotated[
         int | None, Option(metavar="SEED", help="Perturb the simulator's timing, to show races.")
@@ -69,6 +74,8 @@ def command(
         results=results,
         output=output,
         commit=commit,
+        compiler=parse_compilers(compilers or ()),
+        compile_timeout=compile_timeout,
         profile=profile,
         jitter=jitter,
         timing_only=timing_only,

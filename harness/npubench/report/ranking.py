@@ -80,7 +80,7 @@ def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:
     A row that was never compiled has no value for what the compiler would have chosen.
     """
     values = {
-        key: list(dict.fromkeys(as_text(row[key]) for row in rows if row[key] is not None))
+        key: list(dict.fromkeys(as_text(row[key]) for row in rows if row.get(key) is not None))
         for key in VARIANT_KEYS
     }
     return {key: found for key, found in values.items() if len(found) > 1}

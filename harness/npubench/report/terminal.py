@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from npubench.npu.kernels import Kernel
+from npubench.report.builds import Pair, pairs_by_build, verdict
 from npubench.report.ranking import ANY, Entry, Pattern, Record, is_tie, patterns, rank, varied_keys
 from npubench.status import FAILURES, Status
 from npubench.sweep.rows import REPRODUCE
@@ -50,14 +51,50 @@ def _text(text: str, style: str = "") -> Text:
 
 def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
     varied = varied_keys(rows)
+    if len(labels := list(dict.fromkeys(row["compiler"] for row in rows))) > 1:
+        varied.pop("toolchain", None)
+        varied = {"compiler": labels, **varied}
     for source in _SOURCE_WORDS:
-        yield from _ranking(rank(row for row in rows if row["latency_source"] == source), varied)
+        entries = rank(row for row in rows if row["latency_source"] == source)
+        yield from _ranking(entries, varied, labels)
+    for pairs in pairs_by_build(rows):
+        yield from _builds(pairs)
     yield from _remarks(rows, varied)
 
 
-def _ranking(entries: Sequence[Entry], varied: Varied) -> Iterator[RenderableType]:
+def _builds(pairs: Sequence[Pair]) -> Iterator[RenderableType]:
+    base, other = pairs[0].base, pairs[0].other
+    yield _text(
+        f"\n{other['compiler']} ({other['commit']}) against {base['compiler']} ({base['commit']})"
+    )
+    varied = varied_keys([pair.base for pair in pairs])
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("variant", overflow="fold")
+    for row in (base, other):
+        table.add_column(_text(f"{row['compiler']}\nwords"), justify="right")
+    source = _SOURCE_WORDS[base["latency_source"]]
+    for heading in ("words\nratio", f"{source}\nlatency ratio"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for pair in pairs[:_MOST_ENTRIES]:
+        table.add_row(
+            _text(_assignments(patterns([pair.base], varied)[0], varied)),
+            *(f"{row['control_words']:,}" for row in (pair.base, pair.other)),
+            f"{pair.words_ratio:.2f}",
+            pair.latency_ratio,
+        )
+    yield table
+    if len(pairs) > _MOST_ENTRIES:
+        yield _text(f"{len(pairs) - _MOST_ENTRIES} more cases are in the saved rows.")
+    yield _text(verdict(pairs), "bold")
+
+
+def _ranking(
+    entries: Sequence[Entry], varied: Varied, labels: Sequence[str]
+) -> Iterator[RenderableType]:
+    """Each build has a default variant. Ratios are to that of the first."""
     if entries:
-        default = next((entry for entry in entries if entry.is_default), None)
+        defaults = {row["compiler"]: e for e in entries for row in e.rows if row["is_default"]}
+        default = next((defaults[label] for label in labels if label in defaults), None)
         shown = [e for place, e in enumerate(entries) if place < _MOST_ENTRIES or e is default]
         yield _table(shown, default or entries[0], varied)
         if len(shown) < len(entries):
@@ -143,9 +180,19 @@ def _remarks(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]
         if status in FAILURES:
             yield _text(f"  {REPRODUCE.rstrip()}")
             yield _text(_continued(concerned[0]["command"]))
-        if evidence := concerned[0]["evidence"]:
+        if status == Status.SKIPPED:
+            yield from _counts(concerned, varied)
+        if (evidence := concerned[0]["evidence"]) and concerned[0]["binary_hash"]:
             yield _text("  Or run the same bytes and inputs:")
             yield _text(_continued(shlex.join(["npubench", "replay", evidence])))
+
+
+def _counts(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]:
+    """Of variants that were compiled but not run, and so are in no ranking."""
+    for row in [row for row in rows if row["control_words"] is not None][:_MOST_ENTRIES]:
+        variant = _assignments(patterns([row], varied)[0], varied)
+        counts = f"{row['instructions']:,} instructions, {row['control_words']:,} words"
+        yield Padding(_text(f"{counts}: {variant}"), (0, 0, 0, 2), expand=False)
 
 
 def _continued(command: str) -> str:

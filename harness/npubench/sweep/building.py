@@ -1,7 +1,7 @@
 """Compiles cases. A case that cannot be compiled has its outcome at once."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from npubench.backends.interface import Outcome
 from npubench.cases.case import Case
@@ -10,7 +10,7 @@ from npubench.compiler.errors import IllegalError
 from npubench.npu.counts import Counts, count
 from npubench.status import Status
 from npubench.sweep.plan import Group
-from npubench.toolchains.interface import Artifact, Toolchain
+from npubench.toolchains.interface import Artifact, CompileError, Toolchain, UnsupportedError
 from npubench.toolchains.selection import Toolchains
 
 
@@ -31,6 +31,7 @@ class Refused:
     case: Case
     toolchain: Toolchain
     outcome: Outcome
+    files: Mapping[str, str] = field(default_factory=dict)  # the log of a failed compile
 
     @property
     def keys(self) -> Keys:
@@ -52,6 +53,10 @@ def build(case: Case, toolchains: Toolchains) -> Built | Refused:
         return Built(case, toolchain, artifact, count(artifact.insts))
     except IllegalError as error:
         return Refused(case, toolchain, Outcome(Status.ILLEGAL, str(error)))
+    except UnsupportedError as error:
+        return Refused(case, toolchain, Outcome(Status.SKIPPED, str(error)))
+    except CompileError as error:
+        return Refused(case, toolchain, Outcome(error.status, str(error)), error.files)
     except Exception as fault:
         return Refused(case, toolchain, Outcome.of_fault(fault))
 

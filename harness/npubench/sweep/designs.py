@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from npubench.cases.keys import cells
 from npubench.files import atomic_write, prepare_folder
 from npubench.sweep.building import Built, Refused, build
+from npubench.sweep.evidence import keep_log, with_log
 from npubench.sweep.plan import Group
 from npubench.sweep.progress import progress_bar
 from npubench.sweep.rows import geometry
@@ -14,16 +16,21 @@ from npubench.toolchains.selection import Toolchains
 
 
 def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refused]:
-    """Each case that compiles gets the folder `out/CASE_ID`."""
-    prepare_folder(out)
+    """Each case that compiles gets the folder `out/CASE_ID`; of several builds, under its label."""
     toolchains = Toolchains()
     cases = [case for group in groups for case in group.cases]
+    toolchains.require(cases)
+    prepare_folder(out)
+    several = len({case.compiler for case in cases} - {None}) > 1
     with progress_bar(len(cases)) as bar:
         for case in cases:
             bar.announce(f"compiling {case.title}")
             result = build(case, toolchains)
             if isinstance(result, Built):
-                _write(result, out / case.case_id)
+                label = case.compiler.folder_name if case.compiler and several else ""
+                _write(result, out / label / case.case_id)
+            else:
+                result = replace(result, outcome=with_log(result.outcome, keep_log(result, out)))
             bar.advance()
             yield result
 
@@ -32,6 +39,8 @@ def _write(built: Built, folder: Path) -> None:
     artifact = built.artifact
     description = {
         "case_id": built.case.case_id,
+        "compiler": built.toolchain.label,
+        "commit": built.toolchain.commit,
         **cells(artifact.keys),
         **geometry(artifact),
         "runnable": artifact.runnable,
@@ -42,7 +51,7 @@ def _write(built: Built, folder: Path) -> None:
         "insts.bin": artifact.insts,
         "case.json": json.dumps(description, indent=2).encode() + b"\n",
     }
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
         with atomic_write(folder / name) as file:
             file.write(content)

@@ -12,14 +12,15 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from npubench.backends.interface import Evidence, Outcome
 from npubench.cases.binaries import Argument, read_binaries
+from npubench.cases.case import Case
 from npubench.cases.keys import cells
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.simulator.binding import Binding
-from npubench.sweep.building import Built
+from npubench.sweep.building import Built, Refused
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Operation
+from npubench.workloads.operations import Computation
 from npubench.workloads.storage import Storage
 from npubench.workloads.trials import Trial
 
@@ -42,7 +43,7 @@ class Failure(BaseModel):
     seed: int
     jitter: int | None
     keys: dict[str, bool | int | str]
-    operation: Operation
+    operation: Computation
     exact: list[bool]  # for each trial
     buffers: tuple[Storage, ...]
     arguments: tuple[Argument, ...]
@@ -69,7 +70,7 @@ class Keeper:
             return self._latest[1]
         if evidence is None or self._bytes > _MOST_BYTES:
             return None
-        folder = self.results / _FOLDER / self.run_id / built.case.case_id
+        folder = _folder_of(built.case, self.results / _FOLDER / self.run_id)
         try:
             _write(folder, self._record(built, outcome, evidence), built.artifact, evidence)
         except OSError as error:
@@ -82,6 +83,9 @@ class Keeper:
             )
         self._latest = evidence, str(folder)
         return str(folder)
+
+    def keep_log(self, refused: Refused) -> str | None:
+        return keep_log(refused, self.results, self.run_id)
 
     def _record(self, built: Built, outcome: Outcome, evidence: Evidence) -> Failure:
         artifact = built.artifact
@@ -105,6 +109,29 @@ class Keeper:
         )
 
 
+def keep_log(refused: Refused, under: Path, run_id: str = "") -> str | None:
+    """Gives the folder with the input, the commands and the log of a compile that failed."""
+    if not refused.files:
+        return None
+    folder = _folder_of(refused.case, under / _FOLDER / run_id)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in refused.files.items():
+            (folder / name).write_text(text, "utf-8", errors="surrogateescape")
+    except OSError as error:
+        _log.warning("%s: cannot keep the compiler's log: %s", folder, error)
+        return None
+    return str(folder)
+
+
+def with_log(outcome: Outcome, folder: str | None) -> Outcome:
+    return outcome.noting(f"compile.log and commands.sh are in {folder}") if folder else outcome
+
+
+def _folder_of(case: Case, under: Path) -> Path:
+    return under / (case.compiler.folder_name if case.compiler else "") / case.case_id
+
+
 def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidence) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "design.xclbin").write_bytes(artifact.xclbin)
@@ -118,8 +145,9 @@ def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidenc
     (folder / _RECORD).write_text(failure.model_dump_json(indent=2) + "\n", "utf-8")
 
 
-def _array_names(number: int, operation: Operation) -> Iterator[str]:
-    for operand in ("a", "b") if operation.op == "matmul" else ("input",):
+def _array_names(number: int, operation: Computation) -> Iterator[str]:
+    numbered = [f"input{index}" for index in range(len(operation.input_shapes))]
+    for operand in {"matmul": ["a", "b"], "dispatch": numbered}.get(operation.op, ["input"]):
         yield f"trial{number}-{operand}.npy"
     yield f"trial{number}-expected.npy"
 

@@ -1,6 +1,7 @@
 """Multiplies a matrix out into cases. All bad input is found here, before any work."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -10,12 +11,12 @@ from pathlib import Path
 
 from npubench.cases.binaries import Binaries, check_description, read_binaries
 from npubench.cases.case import Case
-from npubench.cases.keys import KEYS, OPS, applicable_keys, cells
+from npubench.cases.keys import IREE_AMD_AIE, KEYS, OPS, Keys, applicable_keys, cells
 from npubench.cases.operations import keys_of, operation_of
 from npubench.cases.spelling import Value
 from npubench.errors import InputError
 from npubench.sweep.matrix import Matrix, Table, blame, require_small
-from npubench.workloads.operations import Operation
+from npubench.workloads.operations import Dispatch, Operation
 from npubench.workloads.workload import Workload, from_file, from_operation
 
 MAX_CASES = 250_000
@@ -66,7 +67,14 @@ def _cases(
         asked = dict(zip(grid.table, values, strict=True))
         if grid.binaries:
             check_description(asked)
+        _check_grid(asked)
         yield Case(grid.workload or workload_of(operation_of(asked)), asked, grid.binaries, folder)
+
+
+def _check_grid(asked: Keys) -> None:
+    flag = re.search(r"-iree-amdaie-num-(rows|cols)", str(asked.get("flags", "")))
+    if flag and "grid" in asked:
+        raise InputError(f"the key grid and -{flag[0]} in flags say the same: give only one")
 
 
 def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
@@ -77,7 +85,7 @@ def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
     meaningful: set[str] = set()
     kinds: dict[str, None] = {}
     for subject, workload in _subjects(table, explicit):
-        op = str(subject["op"][0])
+        op = workload.operation.op if workload else str(subject["op"][0])
         for source, binaries in _sources(table, explicit):
             keys = applicable_keys(op, source.get("toolchain", ("builtin",))[0])
             meaningful |= keys
@@ -110,10 +118,14 @@ def _sources(table: Table, explicit: Table) -> Iterator[tuple[Table, Binaries | 
 def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload | None]]:
     """The keys that say what is computed, one op at a time."""
     if "mlir" in table:
+        by_iree = IREE_AMD_AIE in table.get("toolchain", ()) and "xclbin" not in table
         for path in table["mlir"]:
             with blame(str(path)):
                 require_small(Path(str(path)))
-            workload = from_file(str(path))
+            workload = from_file(str(path), any_dispatch=by_iree)
+            if isinstance(workload.operation, Dispatch):
+                yield {"mlir": (path,)}, workload
+                continue
             with blame(str(path)):
                 settled = _settled_by(workload.operation, table, explicit)
             yield {"mlir": (path,), **settled}, workload

@@ -1,5 +1,6 @@
 """Which cases a sweep runs, and which of them are compared with each other."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -7,10 +8,13 @@ from functools import cached_property
 
 from npubench.backends.selection import Selection
 from npubench.cases.case import Case
-from npubench.cases.keys import VARIANT_KEYS, Keys
-from npubench.errors import InputError
+from npubench.cases.compilers import Compiler
+from npubench.cases.keys import IREE_AMD_AIE, VARIANT_KEYS, Keys
+from npubench.errors import InputError, UnavailableError
 from npubench.sweep.expansion import expand
 from npubench.sweep.matrix import MatrixSource, read_matrix
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,12 @@ def plan(
     overrides: Mapping[str, object],
     case_ids: Collection[str] = (),
     selection: Selection | None = None,
+    compilers: Sequence[Compiler] = (),
 ) -> list[Group]:
     """The groups of one workload follow each other. `case_ids`, if any, keeps only those cases."""
     matrix = read_matrix(source, overrides)
+    if compilers and not any("toolchain" in table for table in (matrix.axes, *matrix.workloads)):
+        matrix = replace(matrix, axes={**matrix.axes, "toolchain": (IREE_AMD_AIE,)})
     cases = expand(matrix)
     if missing := set(case_ids) - {case.case_id for case in cases}:
         raise InputError(f"{matrix.origin}: it has no case '{min(missing)}'")
@@ -47,7 +54,25 @@ def plan(
     groups = _groups([_with_device(case, selection) for case in cases])
     if case_ids:
         groups = [replace(g, cases=[c for c in g.cases if c.case_id in case_ids]) for g in groups]
-    return [group for group in groups if group.cases]
+    if compilers and not any(case.keys["toolchain"] == IREE_AMD_AIE for case in cases):
+        _log.warning('--compiler is not used, since no case has toolchain = "%s"', IREE_AMD_AIE)
+    return [
+        replace(group, cases=[each for case in group.cases for each in _by_build(case, compilers)])
+        for group in groups
+        if group.cases
+    ]
+
+
+def _by_build(case: Case, compilers: Sequence[Compiler]) -> list[Case]:
+    """The builds of one case follow each other, so that a drifting machine treats them alike."""
+    if case.keys["toolchain"] != IREE_AMD_AIE:
+        return [case]
+    if not compilers:
+        raise UnavailableError(
+            f'toolchain = "{IREE_AMD_AIE}" needs a build of IREE with the amd-aie target: '
+            "give --compiler LABEL=DIR to `npubench run` or `npubench compile`"
+        )
+    return [replace(case, compiler=compiler) for compiler in compilers]
 
 
 def _with_device(case: Case, selection: Selection) -> Case:

@@ -17,7 +17,7 @@ from npubench.status import Status
 from npubench.sweep.building import Built, Variant
 from npubench.sweep.matrix import NO_MATRIX
 from npubench.toolchains.interface import Artifact
-from npubench.workloads.operations import Operation
+from npubench.workloads.operations import Computation
 
 REPRODUCE = "Reproduce with: "
 
@@ -66,6 +66,8 @@ class RowMaker:
         words = ["npubench", "run", NO_MATRIX]
         for name, cell in cells(case.asked).items():
             words += ["--set", f"{name}={as_text(cell)}"]
+        if case.compiler:
+            words += ["--compiler", f"{case.compiler.label}={case.compiler.root}"]
         words += ["--seed", str(self.shared["seed"]), "--backend", backend]
         return shlex.join([*words, *self.flags])
 
@@ -83,14 +85,14 @@ def _compile_columns(build: Built) -> Row:
         **{
             column: artifact.rewrites.get(key, 0)
             for key, column in REWRITE_COLUMNS.items()
-            if key in artifact.keys
+            if key in artifact.keys and artifact.rewrites is not None
         },
         "binary_hash": artifact.binary_hash,
         "compile_s": artifact.compile_s,
     }
 
 
-def _timing_columns(operation: Operation, samples_us: tuple[float, ...]) -> Row:
+def _timing_columns(operation: Computation, samples_us: tuple[float, ...]) -> Row:
     lower, median, upper = np.percentile(samples_us, (25, 50, 75)).tolist()
     nanoseconds = median * 1000
     return {

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from npubench.backends.interface import Backend, Outcome, Variants
 from npubench.cases.operations import tensor_bytes
+from npubench.status import Status
 from npubench.sweep.building import Built, Variant, build_group
 from npubench.sweep.plan import Group
 from npubench.sweep.repeats import repeat_bytes, repeat_trials
@@ -93,6 +94,10 @@ class Runner:
                     self.announce(f"compiling {build.case.title}")
                     if not isinstance(build, Built):
                         yield variant, build.outcome
+                        continue
+                    reason = build.artifact.not_simulated
+                    if reason and self.backend.columns(build.case)["backend"] == "sim":
+                        yield variant, Outcome(Status.SKIPPED, f"not simulated: {reason}")
                         continue
                     if not batch.has_room_for(build.case.workload):
                         yield from self._execute(batch)

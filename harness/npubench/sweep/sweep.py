@@ -14,6 +14,7 @@ from npubench.backends.interface import Backend
 from npubench.backends.selection import Selection
 from npubench.backends.simulated import Simulator
 from npubench.backends.xrt.options import XrtOptions
+from npubench.cases.compilers import Compiler
 from npubench.errors import InputError
 from npubench.results.export import export, prepare_export
 from npubench.results.provenance import provenance
@@ -22,7 +23,7 @@ from npubench.results.store import RunWriter, new_run_id
 from npubench.simulator.profile import select_profile
 from npubench.sweep import repeats
 from npubench.sweep.building import Built
-from npubench.sweep.evidence import Keeper
+from npubench.sweep.evidence import Keeper, with_log
 from npubench.sweep.matrix import MatrixSource
 from npubench.sweep.plan import Group, plan
 from npubench.sweep.progress import progress_bar
@@ -50,6 +51,7 @@ class Settings:
     timing_only: bool = False
     repeat_check: int = 0
     xrt: XrtOptions = field(default_factory=XrtOptions)
+    compilers: tuple[Compiler, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed <= MAX_SEED:
@@ -83,9 +85,11 @@ class Settings:
 class Run:
     """Rows under one `run_id`. Each is saved as it finishes, whatever happens afterwards."""
 
-    def __init__(self, settings: Settings, backend: Backend) -> None:
+    def __init__(
+        self, settings: Settings, backend: Backend, toolchains: Toolchains | None = None
+    ) -> None:
         self._settings, self._backend = settings, backend
-        self._toolchains = Toolchains()
+        self._toolchains = toolchains or Toolchains()
         run_id, seed = new_run_id(), settings.seed
         self._writer = RunWriter(settings.results, run_id)
         self._keeper = Keeper(settings.results, run_id, seed, settings.jitter)
@@ -110,33 +114,41 @@ class Run:
         with closing(runner.run(groups)) as finished:
             for variant, outcome in finished:
                 build = variant.build
-                row = self._make_row(variant, outcome, backend.columns(build.case))
                 if isinstance(build, Built):
-                    row = {**row, "evidence": self._keeper.keep(build, outcome)}
+                    evidence = self._keeper.keep(build, outcome)
+                else:
+                    evidence = self._keeper.keep_log(build)
+                    outcome = with_log(outcome, evidence)
+                columns = backend.columns(build.case)
+                row = {**self._make_row(variant, outcome, columns), "evidence": evidence}
                 self._writer.append(row)
                 yield row
 
 
 def run_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
-    """One row a case, in the matrix's order."""
+    """One row a case and build, in the matrix's order."""
     selection = settings.selection
-    groups = plan(matrix, settings.overrides, frozenset(settings.case_ids), selection)
+    groups = plan(
+        matrix, settings.overrides, frozenset(settings.case_ids), selection, settings.compilers
+    )
     if settings.output:
         prepare_export(settings.output)
     for device in {str(group.cases[0].keys["device"]) for group in groups}:
         select_profile(device, requested=settings.profile)  # refuses a bad one early
     cases = [case for group in groups for case in group.cases]
+    toolchains = Toolchains()
+    toolchains.require(cases)
     selection.backend.require(cases)
     rows = {}
     with (
-        Run(settings, selection.backend) as run,
+        Run(settings, selection.backend, toolchains) as run,
         progress_bar(len(cases)) as bar,
         closing(run.rows(groups, bar.announce)) as finished,
     ):
         for row in finished:
-            rows[row["case_id"]] = row
+            rows[row["case_id"], row["compiler"]] = row
             bar.advance()
-    table = to_table([rows[case.case_id] for case in cases])
+    table = to_table([rows[case.case_id, case.label] for case in cases])
     if settings.output:
         export(table, settings.output)
     return to_frame(table)

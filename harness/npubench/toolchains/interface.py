@@ -11,8 +11,23 @@ from npubench.cases.case import Case
 from npubench.cases.keys import Keys
 from npubench.compiler.program import Program
 from npubench.simulator.binding import Binding
+from npubench.status import Status
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.storage import Storage
+
+
+class UnsupportedError(Exception):
+    """This toolchain has no way to build the case."""
+
+
+class CompileError(Exception):
+    """Another compiler failed. `files` show what was run and what it said, by name."""
+
+    def __init__(
+        self, message: str, files: Mapping[str, str] | None = None, status: Status = Status.ERROR
+    ) -> None:
+        super().__init__(message)
+        self.files, self.status = files or {}, status
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +43,8 @@ class Artifact:
     padded_shape: tuple[int, ...]
     binding: Binding | None = None  # for the simulator, if the cores have no parameter block
     not_runnable: str | None = None  # why it cannot go to an NPU
-    rewrites: Mapping[str, int] = field(default_factory=dict)
+    not_simulated: str | None = None  # why it cannot go to the simulator
+    rewrites: Mapping[str, int] | None = field(default_factory=dict)  # None if not counted
     compile_s: float | None = None
     stages: tuple[tuple[str, Program], ...] = ()  # the DMA program after each pass
 
@@ -64,4 +80,4 @@ class Toolchain(Protocol):
         """Its revision."""
 
     def build(self, case: Case) -> Artifact:
-        """Raises IllegalError if the device cannot express the case."""
+        """Raises IllegalError if the device cannot express the case, or one of the two above."""

@@ -10,7 +10,7 @@ from npubench.simulator.binding import Binding, CopyBinding, MatmulBinding
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Matmul
-from npubench.workloads.storage import Storage
+from npubench.workloads.storage import plain_buffers
 
 
 class Prebuilt:
@@ -38,12 +38,10 @@ class Prebuilt:
                 b_transposed=operation.b_transposed,
             )
             arithmetic = Arithmetic(kernel.is_block_float, tile and tile[2], tile and tile[:2])
-        inputs = (Storage(operation.dtype, shape, shape) for shape in operation.input_shapes)
-        output = Storage(operation.out_dtype, operation.output_shape, operation.output_shape)
         return Artifact(
             xclbin=case.binaries.xclbin,
             insts=case.binaries.insts,
-            buffers=(*inputs, output),
+            buffers=plain_buffers(operation),
             arguments=arguments_of(keys.get("args"), operation.op),
             arithmetic=arithmetic,
             binding=binding,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import BFP_GROUP, BFP_MANTISSA_BITS
-from npubench.workloads.operations import Matmul
+from npubench.workloads.operations import Dispatch, Matmul
 from npubench.workloads.trials import Trial
 
 Floats = NDArray[np.float32]
@@ -17,6 +17,8 @@ Floats = NDArray[np.float32]
 # The relative error of one rounding. The host rounds to nearest; the NPU may truncate.
 _HOST_F32, _NPU_F32 = 2.0**-24, 2.0**-23
 _HOST_BF16, _NPU_BF16 = 2.0**-8, 2.0**-7
+_DISPATCH_TOLERANCE = {DType.F32: 2.0**-12, DType.BF16: 2.0**-5}
+_BLOCK_FLOAT_TOLERANCE = 2.0**-3
 _SMALLEST_K_TILE = 8
 _BAND_ELEMENTS = 2**17  # of the running sums, so that they stay in the processor's cache
 
@@ -27,6 +29,8 @@ _terms_lock = Lock()
 def error_bound(trial: Trial, *, block_float: bool, k_tile: int | None) -> Floats:
     """The largest |actual - expected| that each element may have."""
     matmul = trial.operation
+    if isinstance(matmul, Dispatch):
+        return _tolerance(matmul, trial, block_float)
     assert isinstance(matmul, Matmul)
     bound = _once(trial, ("sum", block_float), lambda: _sum_error(matmul, trial, block_float))
     if matmul.out_dtype == DType.BF16:
@@ -42,6 +46,19 @@ def error_bound(trial: Trial, *, block_float: bool, k_tile: int | None) -> Float
     # The bound is itself computed in f32.
     with np.errstate(over="ignore"):
         return bound * np.float32(1 + _gamma(3 * matmul.k + 16, _NPU_F32))
+
+
+def _tolerance(dispatch: Dispatch, trial: Trial, block_float: bool) -> Floats:
+    """A rule of thumb and no bound, since nothing is known of the function's sums."""
+    assert dispatch.precision
+    tolerance = _DISPATCH_TOLERANCE[dispatch.precision]
+    if block_float and not all(np.array_equal(x, np.round(x)) for x in trial.inputs):
+        tolerance = _BLOCK_FLOAT_TOLERANCE
+    size = np.nan_to_num(np.abs(trial.expected.astype(np.float64)), posinf=0)
+    # Terms can cancel, so the error of a small element follows the size of the others.
+    bound = tolerance * (size + np.sqrt(np.mean(size**2)))
+    rounded: Floats = (bound if dispatch.out_dtype.is_float else np.ceil(bound)).astype(np.float32)
+    return rounded
 
 
 def _once(trial: Trial, key: Hashable, compute: Callable[[], Floats]) -> Floats:

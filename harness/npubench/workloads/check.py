@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from npubench.workloads.bounds import error_bound
 from npubench.workloads.mismatch import describe_tiles
-from npubench.workloads.operations import Matmul
+from npubench.workloads.operations import Dispatch, Matmul, Pack
 from npubench.workloads.trials import Trial
 
 # Quiet NaNs, by element size, with a payload that arithmetic does not produce.
@@ -38,6 +38,9 @@ class Verdict:
 def poison(trial: Trial) -> NDArray[Any]:
     """What to put in the output before a launch. Every element of it fails the check."""
     bits = _bits(trial.expected)
+    if not trial.exact and not _sums_floats(trial):
+        sign = bits.dtype.type(1 << 8 * bits.itemsize - 1)  # ~0 would be within a tolerance of 0
+        return np.asarray(bits ^ sign).view(trial.expected.dtype)
     poisoned = np.full_like(bits, _POISON_NAN[bits.itemsize]) if _sums_floats(trial) else ~bits
     return poisoned.view(trial.expected.dtype)
 
@@ -62,6 +65,8 @@ def check(
     else:
         bound = error_bound(trial, block_float=arithmetic.block_float, k_tile=arithmetic.k_tile)
         error = _distance(actual, expected, np.float32)
+        if isinstance(trial.operation, Dispatch):
+            error[_same_non_number(trial, actual)] = 0
         wrong = (error > bound) | ~np.isfinite(error)
     largest = float(np.nan_to_num(error.max(initial=0), nan=np.inf, posinf=np.inf))
     count = int(np.count_nonzero(wrong))
@@ -86,7 +91,16 @@ def check(
 
 
 def _sums_floats(trial: Trial) -> bool:
+    if isinstance(trial.operation, Dispatch):
+        return trial.operation.out_dtype.is_float and not trial.exact
     return isinstance(trial.operation, Matmul) and trial.operation.dtype.is_float
+
+
+def _same_non_number(trial: Trial, actual: NDArray[Any]) -> NDArray[np.bool_]:
+    """A function such as `log` gives infinities and NaNs of its own."""
+    with np.errstate(invalid="ignore"):
+        same = (actual == trial.expected) | (np.isnan(actual) & np.isnan(trial.expected))
+    return np.asarray(same & (_bits(actual) != _bits(poison(trial))))
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:
@@ -112,6 +126,6 @@ def _distance(actual: NDArray[Any], expected: NDArray[Any], dtype: type[Any]) ->
 def _show(trial: Trial, array: NDArray[Any], index: tuple[int, ...]) -> str:
     if _sums_floats(trial):
         return f"{float(array[index]):.9g}"
-    if isinstance(trial.operation, Matmul):
+    if not isinstance(trial.operation, Pack):
         return str(array[index])
     return f"0x{_bits(array)[index]:0{2 * array.itemsize}x}"

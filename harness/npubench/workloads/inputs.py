@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import BFP_MANTISSA_BITS
-from npubench.workloads.operations import Matmul, Operation, Shape
+from npubench.workloads.operations import Computation, Dispatch, Matmul, Shape, input_tensors
 
 Operands = tuple[NDArray[Any], ...]
 
@@ -17,21 +17,30 @@ _F32_WHOLE_NUMBERS = 2**24  # f32 holds every whole number up to this
 _CHAINS, _LEVEL_LIMIT, _WEIGHT_LIMIT = 16, 4, 2
 
 
-def random_bits(operation: Operation, rng: np.random.Generator) -> Operands:
-    dtype = operation.dtype
-    unsigned = np.dtype(f"u{dtype.bytes}")
+def random_bits(operation: Computation, rng: np.random.Generator) -> Operands:
     return tuple(
-        rng.integers(0, 256**dtype.bytes, shape, dtype=unsigned).view(dtype.numpy)
-        for shape in operation.input_shapes
+        rng.integers(0, 256**dtype.bytes, shape, dtype=f"u{dtype.bytes}").view(dtype.numpy)
+        for shape, dtype in input_tensors(operation)
     )
 
 
 def ordinary_floats(matmul: Matmul, rng: np.random.Generator) -> Operands:
-    """Uniform from -1 to 1, with every bit of the mantissa in use."""
+    return tuple(_uniform(rng, shape, matmul.dtype) for shape in matmul.input_shapes)
+
+
+def dispatch_inputs(dispatch: Dispatch, rng: np.random.Generator, *, small: bool) -> Operands:
+    """Small whole numbers saturate no clamp. No integer is zero, since it may be a divisor."""
     return tuple(
-        (rng.random(shape, np.float32) * 2 - 1).astype(matmul.dtype.numpy, copy=False)
-        for shape in matmul.input_shapes
+        _uniform(rng, shape, dtype)
+        if dtype.is_float and not small
+        else _nonzero(rng, 2 if small else 127, shape).astype(dtype.numpy)
+        for shape, dtype in input_tensors(dispatch)
     )
+
+
+def _uniform(rng: np.random.Generator, shape: Shape, dtype: DType) -> NDArray[Any]:
+    """From -1 to 1, with every bit of the mantissa in use."""
+    return (rng.random(shape, np.float32) * 2 - 1).astype(dtype.numpy, copy=False)
 
 
 def exact_floats(matmul: Matmul, rng: np.random.Generator) -> Operands:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.workloads.operations import Matmul, Operation, Shape
+from npubench.workloads.operations import Computation, Dispatch, Matmul, Pack, Shape
 
 Mask = NDArray[np.bool_]
 
@@ -13,7 +13,7 @@ _UNTILED_RUN = 1024  # elements of a row that count as one tile of a copy
 
 
 def describe_tiles(
-    operation: Operation,
+    operation: Computation,
     output_tile: tuple[int, int] | None,
     *,
     wrong: Mask,
@@ -44,12 +44,14 @@ def describe_tiles(
     return ". ".join(sentences)
 
 
-def _tile_shape(operation: Operation, output_tile: tuple[int, int] | None) -> Shape:
+def _tile_shape(operation: Computation, output_tile: tuple[int, int] | None) -> Shape:
     """The extent of a tile along each axis of the output."""
     rank = len(operation.output_shape)
     inner: Shape
     if isinstance(operation, Matmul):
         inner = output_tile or _UNKNOWN_MATMUL_TILE
+    elif isinstance(operation, Dispatch):
+        inner = _UNKNOWN_MATMUL_TILE[-rank:]
     elif not operation.inner_tiles:
         inner = (_UNTILED_RUN,)
     elif operation.op == "pack":
@@ -67,7 +69,7 @@ def _any_in_tile(mask: Mask, tile: Shape) -> Mask:
     return mask
 
 
-def _name(operation: Operation, tile: Shape, index: list[int]) -> str:
+def _name(operation: Computation, tile: Shape, index: list[int]) -> str:
     ranges = []
     for position, extent, size in zip(index, tile, operation.output_shape, strict=True):
         first, last = position * extent, min((position + 1) * extent, size) - 1
@@ -77,6 +79,6 @@ def _name(operation: Operation, tile: Shape, index: list[int]) -> str:
         place = ", ".join(f"{axis} {span}" for axis, span in zip(axes, ranges, strict=True))
     else:
         place = f"[{', '.join(ranges)}]"
-        if operation.op == "pack" and operation.inner_tiles:
+        if isinstance(operation, Pack) and operation.op == "pack" and operation.inner_tiles:
             index = index[: len(operation.shape)]
     return f"tile ({', '.join(map(str, index))}) at {place}"

@@ -74,4 +74,36 @@ class Pack:
         return self.shape if self.op == "unpack" else self.packed_shape
 
 
+@dataclass(frozen=True)
+class Dispatch:
+    """Any other function of tensors, such as a matmul with a bias. Only iree-amd-aie takes it."""
+
+    input_shapes: tuple[Shape, ...]
+    input_dtypes: tuple[DType, ...]
+    output_shape: Shape
+    out_dtype: DType
+    precision: DType | None  # the narrowest float that it computes in
+    digest: str  # of its text
+    unread: str  # why it is no single operation
+
+    @property
+    def op(self) -> Literal["dispatch"]:
+        return "dispatch"
+
+    @property
+    def shape(self) -> Shape:
+        return self.output_shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.input_dtypes[0]
+
+
 Operation = Matmul | Pack
+Computation = Operation | Dispatch
+
+
+def input_tensors(computation: Computation) -> list[tuple[Shape, DType]]:
+    if isinstance(computation, Dispatch):
+        return list(zip(computation.input_shapes, computation.input_dtypes, strict=True))
+    return [(shape, computation.dtype) for shape in computation.input_shapes]

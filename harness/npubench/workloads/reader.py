@@ -19,7 +19,7 @@ from npubench.workloads.ir_queries import (
     producer,
     tensor_type,
 )
-from npubench.workloads.operations import Operation, Pack, Shape
+from npubench.workloads.operations import Computation, Operation, Pack, Shape
 from npubench.workloads.spellings import advice
 from npubench.workloads.validation import validate
 
@@ -47,14 +47,14 @@ class Argument:
 class Function:
     name: str
     arguments: tuple[Argument, ...]
-    operation: Operation
+    operation: Computation
     is_reference: bool  # running it as written gives the expected output
 
 
 def read(text: str) -> Function:
     """Raise InputError with the cause. The caller adds where the text came from."""
-    module = _parse(text)
-    function = _only_function(module)
+    module = parse(text)
+    function = only_function(module)
     arguments, ops = body_of(function)
     types = [tensor_type(argument) for argument in arguments]
     op, result = _only_operation(ops)
@@ -96,7 +96,7 @@ def read(text: str) -> Function:
     )
 
 
-def _parse(text: str) -> ir.Module:
+def parse(text: str) -> ir.Module:
     try:
         return ir.Module.parse(text, ir.Context())
     except ir.MLIRError as error:
@@ -111,7 +111,7 @@ def _parse(text: str) -> ir.Module:
         ) from error
 
 
-def _only_function(module: ir.Module) -> Op:
+def only_function(module: ir.Module) -> Op:
     ops = list(module.body.operations)
     if len(ops) != 1 or name_of(ops[0]) not in ("func.func", "util.func"):
         found = ", ".join(map(describe, ops)) or "nothing"

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from npubench.cache import cached
 from npubench.errors import InputError
+from npubench.workloads.operations import Dispatch
 from npubench.workloads.workload import Workload, from_operation
 
 _FLAGS = (
@@ -24,6 +25,7 @@ _FLAGS = (
 def expected_output(workload: Workload, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """`inputs` are A and B, or a pack's source, as stored. Threads may call this at once."""
     if not workload.function.is_reference:
+        assert not isinstance(workload.operation, Dispatch)
         workload = from_operation(workload.operation)
     arguments = [
         np.zeros(argument.shape, argument.dtype.numpy)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu.dtypes import DType
-from npubench.workloads.operations import Shape
+from npubench.workloads.operations import Computation, Shape, input_tensors
 
 
 @dataclass(frozen=True)
@@ -45,3 +45,9 @@ class Storage:
     @property
     def _true_part(self) -> tuple[slice, ...]:
         return tuple(slice(size) for size in self.shape)
+
+
+def plain_buffers(computation: Computation) -> tuple[Storage, ...]:
+    """The inputs and then the output, each just as MLIR has it."""
+    tensors = *input_tensors(computation), (computation.output_shape, computation.out_dtype)
+    return tuple(Storage(dtype, shape, shape) for shape, dtype in tensors)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from npubench.errors import InputError
-from npubench.workloads.operations import Operation
+from npubench.workloads.dispatch import read_dispatch
+from npubench.workloads.operations import Computation, Operation
 from npubench.workloads.reader import Function, read
 from npubench.workloads.spellings import modernise
 from npubench.workloads.templates import to_mlir
@@ -13,7 +14,7 @@ from npubench.workloads.validation import validate
 
 @dataclass(frozen=True)
 class Workload:
-    operation: Operation
+    operation: Computation
     mlir: str = field(repr=False)
     function: Function = field(repr=False)
     origin: str = field(compare=False)  # what messages call it
@@ -28,20 +29,28 @@ def from_operation(operation: Operation) -> Workload:
     return from_text(to_mlir(operation), origin)
 
 
-def from_file(path: Path | str) -> Workload:
+def from_file(path: Path | str, *, any_dispatch: bool = False) -> Workload:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot read the file: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as textual MLIR in UTF-8") from error
-    return from_text(text, str(path))
+    return from_text(text, str(path), any_dispatch=any_dispatch)
 
 
-def from_text(text: str, origin: str) -> Workload:
+def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload:
+    """With `any_dispatch`, a function that is no single operation is taken as it stands."""
     mlir = modernise(text)
     try:
-        function = read(mlir)
+        function = _read_any(mlir) if any_dispatch else read(mlir)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error
     return Workload(function.operation, mlir, function, origin)
+
+
+def _read_any(mlir: str) -> Function:
+    try:
+        return read(mlir)
+    except InputError as error:
+        return read_dispatch(mlir, str(error))

@@ -1,0 +1,1 @@
+"""The user's own build of iree-amd-aie as a toolchain."""

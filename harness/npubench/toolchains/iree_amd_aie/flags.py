@@ -1,0 +1,82 @@
+"""The flags that iree-compile gets for a case, and what they say about its cores."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from npubench.cases.case import Case
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel, shipped_kernel
+from npubench.toolchains.iree_amd_aie.installation import TARGET
+from npubench.toolchains.peano import find_peano
+
+Flags = dict[str, str]  # by name; a flag without a value has "true"
+
+PEANO = "iree-amd-aie-peano-install-dir"
+
+_DEVICES = {"npu1": "npu1_4col", "npu4": "npu4"}
+_ALWAYS = {
+    # Each tensor keeps a buffer of its own, as in iree-amd-aie's own tests.
+    "iree-scheduling-optimize-bindings": "false",
+    "iree-hal-memoization": "false",
+    "iree-hal-indirect-command-buffers": "false",
+    # Otherwise the cores run once, and a second launch hangs.
+    "iree-amdaie-enable-infinite-loop-around-core-block": "true",
+}
+
+
+def flags_for(case: Case, root: Path) -> tuple[str, ...]:
+    """The user's come last, and replace any of ours with the same name."""
+    keys: dict[str, Any] = dict(case.keys)
+    theirs = shlex.split(keys["flags"])
+    given = by_name(theirs)
+    ours = {
+        "iree-hal-target-backends": TARGET,
+        "iree-amdaie-target-device": _DEVICES[keys["device"]],
+        "iree-amd-aie-install-dir": str(root),
+        **_ALWAYS,
+    }
+    if PEANO not in given and (peano := find_peano()):
+        ours[PEANO] = str(peano.clang.parents[1])
+    if "grid" in keys:
+        ours["iree-amdaie-num-rows"], ours["iree-amdaie-num-cols"] = map(str, keys["grid"])
+    return (*(f"--{name}={value}" for name, value in ours.items() if name not in given), *theirs)
+
+
+def by_name(words: list[str] | tuple[str, ...]) -> Flags:
+    """A value follows its flag after `=`, or as the next word."""
+    flags, name = {}, ""
+    for word in words:
+        if word.startswith("-"):
+            name, equals, value = word.lstrip("-").partition("=")
+            flags[name] = value if equals else "true"
+        else:
+            flags[name] = word
+    return flags
+
+
+def files_named(flags: Flags) -> Iterator[Path]:
+    """Peano's programs and libraries, and any file that a flag names."""
+    yield from (Path(value) for value in flags.values() if value.startswith("/"))
+    if PEANO in flags:
+        yield from Path(flags[PEANO]).glob("bin/*")
+        yield from Path(flags[PEANO]).glob("lib*/**/*")
+
+
+def uses_microkernels(flags: Flags) -> bool:
+    return flags.get("iree-amdaie-enable-ukernels", "none") != "none"
+
+
+def modelled_kernel(flags: Flags, device: str, dtype: DType) -> Kernel:
+    def is_off(name: str) -> bool:
+        return flags.get(name, "true").lower() in ("false", "0")
+
+    if uses_microkernels(flags):
+        by_peano = is_off("iree-amd-aie-enable-chess-for-ukernel")
+        return Kernel.IREE_PEANO_UKERNEL if by_peano else Kernel.IREE_CHESS_UKERNEL
+    # It vectorises the types that we do, except where that takes block floating point.
+    vectorised = shipped_kernel(device, dtype) == Kernel.VECTOR
+    if vectorised and not is_off("iree-amdaie-enable-vectorization-passes"):
+        return Kernel.IREE_PEANO
+    return Kernel.SCALAR

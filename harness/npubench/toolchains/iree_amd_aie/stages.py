@@ -1,0 +1,143 @@
+"""Compiling one piece of MLIR: in one go, or in three stages around a pipeline of our choice."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict
+
+from npubench.cache import cached
+from npubench.cases.binaries import read_binaries
+from npubench.errors import InputError
+from npubench.toolchains.interface import CompileError, UnsupportedError
+from npubench.toolchains.iree_amd_aie.installation import Installation
+from npubench.toolchains.iree_amd_aie.ir_facts import Sizes, require_one_dispatch, tile_and_block
+from npubench.toolchains.iree_amd_aie.pipeline import HEADING, Pipeline
+from npubench.toolchains.iree_amd_aie.workspace import SOURCE, ToolError, Workspace, workspace
+
+PRINT_PIPELINE = "--debug-only=iree-amdaie-lowering-pass-pipeline"
+MODULE = "module.vmfb"
+
+_PRINT_TILING = "--mlir-print-ir-after=iree-amdaie-lowering-strategy"
+_CONFIGURED, _TRANSLATED, _DUMP = "configured.mlir", "translated.mlir", "dump"
+_FINISH = (f"--iree-hal-dump-executable-files-to={_DUMP}", "-o", MODULE)
+_CACHE_FORMAT = "1"
+
+
+class Compiled(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    xclbin: bytes
+    insts: bytes
+    device: str
+    configured: str  # the IR that enters the pipeline
+    sizes: tuple[Sizes, Sizes] | None  # tile and block, if they came up on the way
+    printed: str | None  # the pipeline
+    seconds: float
+    files: dict[str, str]  # the input, the commands and the log
+
+
+@dataclass(frozen=True)
+class Stages:
+    """`inputs` is the content of all else that the result depends on, such as Peano."""
+
+    installation: Installation
+    mlir: str
+    flags: tuple[str, ...]
+    inputs: str
+
+    def plain(self) -> Compiled:
+        """Only a build with assertions knows the flag that prints the pipeline."""
+
+        def steps(space: Workspace) -> str:
+            self.configure(space)
+            space.seconds = 0
+            try:
+                return self._compile(space, SOURCE, PRINT_PIPELINE, *_FINISH)
+            except ToolError as error:
+                if "debug-only" not in str(error):
+                    raise
+            space.commands.pop()
+            return self._compile(space, SOURCE, *_FINISH)
+
+        return self._compiled("plain", steps)
+
+    def replay(self, pipeline: Pipeline) -> Compiled:
+        def steps(space: Workspace) -> str:
+            self.configure(space)
+            self.translate_and_finish(space, pipeline)
+            return space.read(_TRANSLATED)
+
+        return self._compiled(str(pipeline), steps)
+
+    def tiling(self) -> tuple[Sizes, Sizes] | None:
+        """The pipeline chooses the sizes early on, and has dropped them again by its end."""
+
+        def printed() -> bytes:
+            with workspace(self.mlir, self.installation.timeout_s) as space:
+                stop = "--compile-to=executable-targets"
+                return self._compile(space, SOURCE, stop, _PRINT_TILING, "-o", _TRANSLATED).encode()
+
+        return tile_and_block(self._cached("tiling", printed).decode())
+
+    def configure(self, space: Workspace) -> None:
+        self._compile(space, SOURCE, "--compile-to=executable-configurations", "-o", _CONFIGURED)
+        require_one_dispatch(space.read(_CONFIGURED))
+
+    def translate_and_finish(self, space: Workspace, pipeline: Pipeline) -> None:
+        assert self.installation.iree_opt
+        passes = f"--pass-pipeline={pipeline}"
+        space.run(self.installation.iree_opt, _CONFIGURED, passes, "-o", _TRANSLATED)
+        self._compile(space, _TRANSLATED, "--compile-from=executable-targets", *_FINISH)
+
+    def _compile(self, space: Workspace, source: str, *arguments: str) -> str:
+        return space.run(self.installation.iree_compile, source, *self.flags, *arguments)
+
+    def _compiled(self, way: str, steps: Callable[[Workspace], str]) -> Compiled:
+        def build() -> bytes:
+            with workspace(self.mlir, self.installation.timeout_s) as space:
+                return _collect(space, steps(space)).model_dump_json().encode()
+
+        return Compiled.model_validate_json(self._cached(way, build))
+
+    def _cached(self, way: str, build: Callable[[], bytes]) -> bytes:
+        def checked() -> bytes:
+            content = build()
+            if self.installation.was_rebuilt:
+                raise CompileError(f"{self.installation.root} was rebuilt during the run")
+            return content
+
+        compiler = self.installation.content, self.installation.version
+        key = (_CACHE_FORMAT, *compiler, self.inputs, way, self.mlir, *self.flags)
+        return cached("iree-amd-aie", key, checked)
+
+
+def _collect(space: Workspace, seen: str) -> Compiled:
+    """`seen` is what the compile printed, or the IR that it passed through."""
+    dump = space.folder / _DUMP
+    streams = sorted(dump.rglob("*.npu_inst.txt"))
+    if not streams:
+        raise CompileError("the compiler wrote no *.npu_inst.txt", space.files)
+    if len(streams) > 1:
+        raise UnsupportedError(f"IREE makes {len(streams)} dispatches of it, and npubench runs one")
+    if any(dump.rglob("*.ctrlpkt_inst.txt")):
+        raise UnsupportedError("npubench cannot launch a design that control packets configure")
+    (insts,) = streams
+    image = insts.with_name(insts.name.removesuffix(".npu_inst.txt") + ".pdi")
+    if not image.exists():
+        image = insts.with_name("design.pdi")  # all that the xrt HAL leaves beside its xclbin
+    try:
+        binaries = read_binaries(str(image), str(insts))
+    except InputError as error:
+        cause = str(error).replace(f"{space.folder}/", "")
+        raise CompileError(f"the compiler's output cannot be used: {cause}", space.files) from None
+    configured = space.read(_CONFIGURED)
+    return Compiled(
+        xclbin=binaries.xclbin,
+        insts=binaries.insts,
+        device=binaries.device,
+        configured=configured,
+        sizes=tile_and_block(configured + seen),
+        printed=seen[seen.index(HEADING) :] if HEADING in seen else None,
+        seconds=space.seconds,
+        files=space.files,
+    )

@@ -1,0 +1,84 @@
+"""What each strategy key does to iree-amd-aie's pass pipeline, and which keys it cannot follow."""
+
+from npubench.cases.case import Case
+from npubench.cases.keys import KEYS, Keys, as_text, cells
+from npubench.cases.spelling import Value
+from npubench.toolchains.iree_amd_aie.pipeline import Pass, Pipeline, PipelineError
+from npubench.workloads.operations import Pack
+
+_CONVERT_TO_DMA = "iree-amdaie-convert-to-dma"
+_SIDE_OPTIONS = {
+    "pack_transpose": "pack-transpose-on-source",
+    "unpack_transpose": "unpack-transpose-on-source",
+}
+_SWITCHED_PASSES = {
+    "subsumption": "iree-amdaie-dma-composition",
+    "fold_waits": "iree-amdaie-fold-dma-waits",
+    "chain_bds": "iree-amdaie-insert-dma-bd-chain",
+}
+STRATEGY_KEYS = (*_SIDE_OPTIONS, *_SWITCHED_PASSES)
+
+# Printed, but unknown to iree-opt. They touch only the cores' code.
+_UNREGISTERED = (
+    "RedundantLoadStoreOptimization",
+    "DetectNonCanonicalOps",
+    "detect-non-canonical-ops-for-aievec",
+)
+_ONLY_AT_DEFAULT = (
+    *("l2_m", "l2_n", "l2_k", "c_layout", "depth_ab", "depth_c"),
+    *("distribution", "l2_layout", "kernel_repeats"),
+)
+
+
+def why_impossible(case: Case) -> str | None:
+    operation, asked = case.workload.operation, cells(case.asked)
+    if isinstance(operation, Pack):
+        return f"iree-amd-aie cannot compile {operation.op} alone: it is never a dispatch's root"
+    if asked.get("stride_transfer"):
+        return "iree-amd-aie has no pass for stride transfer (stride_transfer = true)"
+    for key, value in asked.items():
+        if value == "auto" and key in _SIDE_OPTIONS:
+            return f"iree-amd-aie cannot choose a side ({key} = auto): sweep source and target"
+        is_tiled = value == "tiled" and key in ("a_layout", "b_layout")
+        if is_tiled or (key in _ONLY_AT_DEFAULT and value != KEYS[key].default):
+            return f"npubench cannot make iree-amd-aie follow {key} = {as_text(value)}"
+    return None
+
+
+def replayable(pipeline: Pipeline) -> Pipeline:
+    return pipeline.edited(lambda p: None if any(n in p.name for n in _UNREGISTERED) else p)
+
+
+def with_strategies(pipeline: Pipeline, asked: Keys) -> Pipeline:
+    """Either value of a key needs its pass, or two variants would be one under two names."""
+    for key in (key for key in STRATEGY_KEYS if key in asked):
+        try:
+            pipeline = _with_strategy(pipeline, key, asked[key])
+        except PipelineError as error:
+            raise PipelineError(f"{key} cannot be set in this pipeline: {error}") from None
+    return pipeline
+
+
+def strategies_of(pipeline: Pipeline) -> dict[str, Value]:
+    """A branch may have changed the defaults, so they are read from its pipeline."""
+    found: dict[str, Value] = {k: bool(pipeline.find(name)) for k, name in _SWITCHED_PASSES.items()}
+    if convert := pipeline.find(_CONVERT_TO_DMA):
+        for key, option in _SIDE_OPTIONS.items():
+            if on_source := convert.option(option):
+                found[key] = "source" if on_source in ("true", "1") else "target"
+    return found
+
+
+def _with_strategy(pipeline: Pipeline, key: str, value: Value) -> Pipeline:
+    name = _SWITCHED_PASSES.get(key, _CONVERT_TO_DMA)
+    if not pipeline.find(name):
+        raise PipelineError(f"it has no pass {name}")
+
+    def edit(step: Pass) -> Pass | None:
+        if step.name != name:
+            return step
+        if key in _SIDE_OPTIONS:
+            return step.with_option(_SIDE_OPTIONS[key], as_text(value == "source"))
+        return step if value else None
+
+    return pipeline.edited(edit)

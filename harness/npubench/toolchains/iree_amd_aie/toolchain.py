@@ -1,0 +1,214 @@
+"""Builds cases with one installation of iree-amd-aie."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from npubench.cases.case import Case
+from npubench.cases.compilers import Compiler
+from npubench.cases.keys import cells, default_keys
+from npubench.errors import InputError, UnavailableError
+from npubench.npu.dtypes import DType
+from npubench.simulator.binding import MatmulBinding
+from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError
+from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies
+from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
+from npubench.toolchains.iree_amd_aie.installation import Installation
+from npubench.toolchains.iree_amd_aie.pipeline import Pipeline, PipelineError, read_pipeline
+from npubench.toolchains.iree_amd_aie.stages import Compiled, Stages
+from npubench.toolchains.peano import HOW_TO_INSTALL
+from npubench.workloads.check import Arithmetic
+from npubench.workloads.operations import Dispatch, Matmul
+from npubench.workloads.storage import plain_buffers
+
+_MOST_PIPELINE_BYTES = 2**17  # Linux's limit on one argument
+
+Result = TypeVar("Result")
+
+
+class IreeAmdAie:
+    def __init__(self, compiler: Compiler) -> None:
+        self.label = compiler.label
+        self._installation = Installation(compiler)
+        self._pipelines: dict[Hashable, Pipeline | CompileError | None] = {}
+        self._failures: dict[Hashable, CompileError] = {}
+
+    @property
+    def commit(self) -> str:
+        return self._installation.commit
+
+    def require(self, cases: Sequence[Case]) -> None:
+        for case in {case.asked.get("pipeline"): case for case in cases}.values():
+            self._given_pipeline(case)
+        self._installation.require_target()
+        first = next((case for case in cases if not strategies.why_impossible(case)), None)
+        if first and flags.PEANO not in flags.by_name((stages := self._stages(first)).flags):
+            try:  # a build that is set up for Chess does without
+                with suppress(UnsupportedError):
+                    stages.plain()
+            except CompileError as error:
+                raise UnavailableError(
+                    f"--compiler {self.label}: Peano was not found, and {error}\n"
+                    f"iree-amd-aie builds its cores with Peano: {HOW_TO_INSTALL}"
+                ) from None
+
+    def build(self, case: Case) -> Artifact:
+        if reason := strategies.why_impossible(case):
+            raise UnsupportedError(reason)
+        stages = self._stages(case)
+        try:
+            compiled, pipeline = self._compile(case, stages)
+        except PipelineError as error:
+            raise CompileError(str(error)) from None
+        if compiled.device != case.keys["device"]:
+            raise CompileError(f"the compiler built it for {compiled.device}", compiled.files)
+        keys: dict[str, Any] = dict(case.keys)
+        keys |= strategies.strategies_of(pipeline) if pipeline else {}
+        if grid := ir_facts.grid(compiled.configured):
+            keys.setdefault("grid", grid)
+        operation = case.workload.operation
+        given = flags.by_name(stages.flags)
+        # That microkernel converts its operands to block floating point.
+        inexact = (compiled.device, operation.dtype) == ("npu4", DType.BF16)
+        artifact = Artifact(
+            xclbin=compiled.xclbin,
+            insts=compiled.insts,
+            buffers=plain_buffers(operation),
+            arguments=ir_facts.kernel_arguments(compiled.configured, case.workload.function),
+            arithmetic=Arithmetic(block_float=inexact and flags.uses_microkernels(given)),
+            keys=keys,
+            padded_shape=operation.shape,
+            rewrites=None,
+            compile_s=compiled.seconds,
+        )
+        if isinstance(operation, Dispatch):
+            reason = f"the simulator's cores compute only a plain matmul, and {operation.unread}"
+            return replace(artifact, not_simulated=reason)
+        assert isinstance(operation, Matmul)
+        keys.setdefault("kernel", flags.modelled_kernel(given, compiled.device, operation.dtype))
+        return _with_cores_bound(artifact, operation, compiled.sizes or self._tiling(stages))
+
+    def _stages(self, case: Case) -> Stages:
+        words = flags.flags_for(case, self._installation.root)
+        inputs = fingerprint(flags.files_named(flags.by_name(words)))
+        return Stages(self._installation, case.workload.mlir, words, inputs)
+
+    def _compile(self, case: Case, stages: Stages) -> tuple[Compiled, Pipeline | None]:
+        """A strategy key's default value is staged too, so that like is compared with like."""
+        if not case.asked.keys() & {*strategies.STRATEGY_KEYS, "pipeline"}:
+            compiled = self._plain(stages)
+            with suppress(PipelineError):
+                return compiled, read_pipeline(compiled.printed or "")
+            return compiled, None
+        if pipeline := self._proven_pipeline(case, stages):
+            pipeline = strategies.with_strategies(pipeline, case.asked)
+            return stages.replay(pipeline), pipeline
+        defaults = default_keys("matmul", "iree-amd-aie")
+        if all(case.keys[key] == defaults[key] for key in strategies.STRATEGY_KEYS):
+            return self._plain(stages), None
+        if not self._installation.iree_opt:
+            raise UnsupportedError(
+                "this build has no iree-opt, so it runs only its default strategy"
+            )
+        raise UnsupportedError(
+            "this build does not print its pass pipeline, so it runs only its default strategy. "
+            "Build it with -DIREE_ENABLE_ASSERTIONS=ON, or give the key pipeline"
+        )
+
+    def _proven_pipeline(self, case: Case, stages: Stages) -> Pipeline | None:
+        """It depends on the flags and not on the workload, so the first to compile proves it."""
+        key = stages.flags, case.asked.get("pipeline")
+        if key not in self._pipelines:
+            plain = self._plain(stages)
+            pipeline = self._given_pipeline(case) or _printed_pipeline(plain)
+            if pipeline and self._installation.iree_opt:
+                self._pipelines[key] = self._proof(stages, strategies.replayable(pipeline), plain)
+            else:
+                self._pipelines[key] = None
+        if isinstance(found := self._pipelines[key], CompileError):
+            raise found
+        return found
+
+    def _proof(
+        self, stages: Stages, pipeline: Pipeline, plain: Compiled
+    ) -> Pipeline | CompileError:
+        try:
+            replayed = self._failing_once((stages, pipeline), lambda: stages.replay(pipeline))
+        except CompileError as error:
+            message = f"the unedited pipeline cannot be replayed: {error}"
+            raise CompileError(message, error.files, error.status) from None
+        if replayed.insts == plain.insts:
+            return pipeline
+        return CompileError(
+            "replaying the unedited pipeline does not give the control code of a plain compile "
+            f"({len(replayed.insts) // 4} words against {len(plain.insts) // 4}), "
+            "so no edit of it can be trusted",
+            {**replayed.files, **{f"plain-{name}": text for name, text in plain.files.items()}},
+        )
+
+    def _given_pipeline(self, case: Case) -> Pipeline | None:
+        if "pipeline" not in case.asked:
+            return None
+        path = str(case.asked["pipeline"]).replace("{compiler}", self.label)
+        try:
+            with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+                return read_pipeline(file.read(_MOST_PIPELINE_BYTES))
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the pipeline: {error.strerror}") from None
+        except PipelineError as error:
+            raise InputError(f"{path}: it is no pass pipeline: {error}") from None
+
+    def _plain(self, stages: Stages) -> Compiled:
+        return self._failing_once((stages, "plain"), stages.plain)
+
+    def _tiling(self, stages: Stages) -> tuple[ir_facts.Sizes, ir_facts.Sizes] | None:
+        with suppress(CompileError):
+            return self._failing_once((stages, "tiling"), stages.tiling)
+        return None
+
+    def _failing_once(self, key: Hashable, step: Callable[[], Result]) -> Result:
+        """A step that many variants share must not hang for each of them."""
+        if key not in self._failures:
+            try:
+                return step()
+            except CompileError as error:
+                self._failures[key] = error
+        raise self._failures[key]
+
+
+def _printed_pipeline(plain: Compiled) -> Pipeline | None:
+    try:
+        return read_pipeline(plain.printed) if plain.printed else None
+    except PipelineError as error:
+        raise CompileError(f"the printed pipeline cannot be read: {error}", plain.files) from None
+
+
+def _with_cores_bound(
+    artifact: Artifact, matmul: Matmul, sizes: tuple[ir_facts.Sizes, ir_facts.Sizes] | None
+) -> Artifact:
+    """Where the IR is silent, the keys tile and block may describe the cores."""
+    keys: dict[str, Any] = {**artifact.keys, "block_order": "col"}
+    for name, chosen in zip(("tile", "block"), sizes or (), strict=False):
+        if keys.setdefault(name, chosen) != chosen:
+            raise UnsupportedError(
+                f"iree-amd-aie chooses its own {name}, which here is "
+                f"{cells({name: chosen})[name]} and not {cells(keys)[name]}"
+            )
+    tile, kernel = keys.get("tile"), keys["kernel"]
+    binding = MatmulBinding(
+        k=matmul.k,
+        dtype=matmul.dtype,
+        out_dtype=matmul.out_dtype,
+        kernel=kernel,
+        tile=tile,
+        block=keys.get("block"),
+        blocks_by_column=True,
+        a_transposed=matmul.a_transposed,
+        b_transposed=matmul.b_transposed,
+    )
+    assert artifact.arithmetic
+    block_float = artifact.arithmetic.block_float or kernel.is_block_float
+    arithmetic = Arithmetic(block_float, tile and tile[2], tile and tile[:2])
+    return replace(artifact, keys=keys, binding=binding, arithmetic=arithmetic)
