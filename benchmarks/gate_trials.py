@@ -11,21 +11,19 @@ from npubench.results.comparison import compare
 from npubench.results.tables import complete
 from tests.results.synthetic import Machine, slowed
 
-# Earlier nights, and what the tables say about the binaries of the 200 cases.
+# Earlier nights, what the tables say about the 200 binaries, and the share of runs that spike.
 SETTINGS = [
-    (0, "identical"),
-    (5, "identical"),
-    (20, "identical"),
-    (20, "all changed"),
-    (20, "unknown"),
-    (0, "unknown"),
-    (0, "all changed"),
+    (0, "identical", 0.002),
+    (20, "identical", 0.002),
+    (20, "all changed", 0.0),
+    (20, "all changed", 0.002),
+    (0, "unknown", 0.0),
 ]
 
 
-def trial(seed: int, nights: int, binaries: str) -> tuple[bool, bool]:
+def trial(seed: int, nights: int, binaries: str, spike_rate: float = 0.002) -> tuple[bool, bool]:
     """Whether unchanged code failed, and whether the slowdown was caught."""
-    machine = Machine(seed)
+    machine = Machine(seed, spike_rate=spike_rate)
     *past, new = (machine.night(night) for night in range(nights + 2))
     if binaries == "all changed":
         new["binary_hash"] = "rebuilt"
@@ -39,12 +37,11 @@ def trial(seed: int, nights: int, binaries: str) -> tuple[bool, bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--trials", type=int, default=60)
     trials = parser.parse_args().trials
-    for nights, binaries in SETTINGS:
-        outcomes = pd.DataFrame([trial(seed, nights, binaries) for seed in range(trials)])
-        failed, caught = outcomes.mean()
-        print(f"{nights:2} nights, binaries {binaries:11}: fails {failed:.0%}, caught {caught:.0%}")
+    for setting in SETTINGS:
+        failed, caught = pd.DataFrame([trial(seed, *setting) for seed in range(trials)]).sum()
+        print(f"{setting}: of {trials} trials, {failed} failed, {caught} caught", flush=True)
 
 
 if __name__ == "__main__":

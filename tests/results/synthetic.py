@@ -45,7 +45,8 @@ def save(folder, rows):
 class Machine:
     """Case 0 is quiet. A fifth of the others have two modes, and any of them may spike."""
 
-    def __init__(self, seed, cases=200):
+    def __init__(self, seed, cases=200, spike_rate=0.002):
+        self.spike_rate = spike_rate
         self.random = random = np.random.default_rng(seed)
         self.ids = [f"case{number}" for number in range(cases)]
         self.levels = np.exp(random.uniform(np.log(150), np.log(50_000), cases))
@@ -56,7 +57,7 @@ class Machine:
     def latencies(self):
         random, cases = self.random, len(self.ids)
         modes = np.where(random.random(cases) < self.slow_share, SECOND_MODE, 1)
-        spikes = np.where(random.random(cases) < 0.002, random.uniform(1.2, 4, cases), 1)
+        spikes = np.where(random.random(cases) < self.spike_rate, random.uniform(1.2, 4, cases), 1)
         spikes[0] = 1
         return self.levels * modes * spikes * np.exp(random.normal(0, self.noise))
 

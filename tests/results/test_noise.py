@@ -68,3 +68,12 @@ def test_the_interval_widens_with_the_number_of_cases():
         return next(f.high for f in compare(base, new, base) if f.metric == "latency_us")
 
     assert width(100) > 1.4 * width(1)
+
+
+@pytest.mark.parametrize("base_is_stored", [True, False])
+def test_a_slowdown_is_not_its_own_noise(base_is_stored):
+    history = complete(pd.DataFrame([row(n, "a", t) for n, t in enumerate([100, 100, 150, 150])]))
+    base, new = history[1:2], history[3:]
+    if not base_is_stored:
+        history = history.drop(base.index)
+    assert compare(base, new, history)[0].verdict == "worse"

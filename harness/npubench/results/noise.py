@@ -37,15 +37,32 @@ _DECILE_RANGE = float(stats.norm.ppf(0.9) * 2)
 
 
 @dataclass(frozen=True)
+class Runs:
+    """A case's latencies in order, and the binary of each."""
+
+    latencies: Values
+    binaries: Sequence[str]
+
+    def stretches(self) -> list[Values]:
+        """Runs that differ by noise alone: those between steps, and if enough, of one binary."""
+        levels = np.searchsorted(
+            find_steps(self.latencies), np.arange(len(self.latencies)), "right"
+        )
+        groups = levels * len(levels) + np.unique(self.binaries, return_inverse=True)[1]
+        if len(groups) - len(np.unique(groups)) < min(_FEW * 2, len(groups) / 2):
+            groups = levels
+        return [self.latencies[groups == group] for group in np.unique(groups)]
+
+
+@dataclass(frozen=True)
 class Measured:
-    """One case. `history` ends with the base, and `binaries` numbers the binary of each run."""
+    """One case. `history` has the runs up to and with the base, and those since."""
 
     base: Values
     new: Values
     base_samples: Values
     new_samples: Values
-    history: Values
-    binaries: np.ndarray
+    history: Sequence[Runs]
     identical: bool | None  # None: the tables do not say
 
     @cached_property
@@ -54,13 +71,8 @@ class Measured:
 
     @cached_property
     def stretches(self) -> list[Values]:
-        """Runs that differ by noise alone: those between steps, and if enough, of one binary."""
-        levels = np.searchsorted(find_steps(self.history), np.arange(len(self.history)), "right")
-        groups = levels * len(levels) + self.binaries
-        if len(groups) - len(np.unique(groups)) < min(_FEW * 2, len(groups) / 2):
-            groups = levels
-        runs = [*(self.history[groups == group] for group in np.unique(groups)), self.new]
-        return [stretch for stretch in runs if len(stretch) > 1]
+        found = [*(stretch for runs in self.history for stretch in runs.stretches()), self.new]
+        return [stretch for stretch in found if len(stretch) > 1]
 
     @cached_property
     def past_moves(self) -> Values:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from npubench.results.noise import HISTORY_RUNS, Measured
+from npubench.results.noise import HISTORY_RUNS, Measured, Runs
 from npubench.results.steps import Values
 from npubench.results.tables import COUNTS, MACHINE, MODEL, RUNTIME
 
 Record = Mapping[Any, Any]
 
+_EPOCH = pd.Timestamp(0, tz="UTC")
 _COLUMNS = [
+    "timestamp",
     *("run_id", "case_id", "compiler", "device", "name", "workload", "status"),
     *("detail", "latency_source", "timing_profile", "conditions", "latency_us", "samples_us"),
     *("binary_hash", *MACHINE, *RUNTIME, *COUNTS),
@@ -63,6 +65,7 @@ def measurements(pairs: Sequence[Pair], history: pd.DataFrame) -> list[Measured]
     setting = ("compiler", "device", *MACHINE)
     past = {name: history[name].to_numpy(object) for name in (*setting, "run_id", "binary_hash")}
     latencies = history["latency_us"].to_numpy(float)
+    times = (pd.to_datetime(history["timestamp"], utc=True) - _EPOCH).dt.total_seconds().to_numpy()
     cases = []
     for pair in pairs:
         old, now = pair.base[-1], pair.new[-1]
@@ -70,23 +73,30 @@ def measurements(pairs: Sequence[Pair], history: pd.DataFrame) -> list[Measured]
         for column in setting:
             if old[column]:
                 rows = rows[past[column][rows] == old[column]]
-        # What came after the two may hold the very change in question.
-        compared = {row["run_id"] for row in (*pair.base, *pair.new)}
-        is_compared = np.array([run in compared for run in past["run_id"][rows]], bool)
-        end = np.flatnonzero(is_compared)[-1] if is_compared.any() else len(rows)
-        if now["run_id"] not in past["run_id"][rows]:
-            end = len(rows)
-        rows = rows[:end][~is_compared[:end]][-HISTORY_RUNS:]
+        runs = past["run_id"][rows]
+        is_base, is_new = (
+            np.isin(runs, [r["run_id"] for r in side]) for side in (pair.base, pair.new)
+        )
+        # The change in question lies somewhere after the base, so those runs are kept apart.
+        if is_base.any():
+            is_later = np.arange(len(rows)) > np.flatnonzero(is_base)[-1]
+        else:
+            is_later = times[rows] > _seconds(old["timestamp"])
+        is_other = ~(is_base | is_new)
+        rows, later = (rows[is_other & part][-HISTORY_RUNS:] for part in (~is_later, is_later))
         base, new = _timed(pair.base), _timed(pair.new)
         hashes = [*past["binary_hash"][rows], *(row["binary_hash"] for row in base)]
+        until_base = _logs([*latencies[rows], *(row["latency_us"] for row in base)])
         cases.append(
             Measured(
                 base=_logs([row["latency_us"] for row in base]),
                 new=_logs([row["latency_us"] for row in new]),
                 base_samples=_logs(old["samples_us"]),
                 new_samples=_logs(now["samples_us"]),
-                history=_logs([*latencies[rows], *(row["latency_us"] for row in base)]),
-                binaries=np.unique(hashes, return_inverse=True)[1],
+                history=[
+                    Runs(until_base, hashes),
+                    Runs(_logs(latencies[later]), list(past["binary_hash"][later])),
+                ],
                 identical=_identical(old, now),
             )
         )
@@ -126,3 +136,7 @@ def _identical(old: Record, now: Record) -> bool | None:
 def _logs(values: Any) -> Values:
     numbers = np.array(values if isinstance(values, list | np.ndarray) else [], float)
     return np.asarray(np.log(numbers[np.isfinite(numbers) & (numbers > 0)]))
+
+
+def _seconds(time: Any) -> float:
+    return np.nan if pd.isna(time) else float(time.timestamp())

@@ -105,7 +105,7 @@ def oldest_first(rows: pd.DataFrame) -> pd.DataFrame:
     order = [column for column in ("timestamp", IMPORT_ORDER) if column in rows]
     keys = rows[order].reset_index(drop=True)
     places = keys.sort_values(order, na_position="first", kind="stable").index
-    return (rows if places.is_monotonic_increasing else rows.take(places)).reset_index(drop=True)
+    return (rows if places.is_monotonic_increasing else rows.iloc[places]).reset_index(drop=True)
 
 
 def _parquet_files(folder: Path) -> Iterator[Path]:

@@ -82,8 +82,8 @@ def context(
 
 def _best(workload: Workload) -> Best | None:
     rows = [case.row for case in workload.cases if case.row["latency_us"]]
-    # An imported test has no variants, and neither a binary nor samples to rank by.
-    entries = rank(row for row in rows if row["binary_hash"] and row["samples_us"] is not None)
+    # An imported test has no variants, and no binary to rank.
+    entries = rank(row for row in rows if row["binary_hash"])
     if not entries:
         return None
     first, varied = entries[0], dict[str, list[str]]()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from npubench.cases.keys import as_text
@@ -75,6 +76,9 @@ def workloads(newest: pd.DataFrame) -> list[Workload]:
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in newest.astype(object).to_dict("records"):
         row = {str(column): _plain(cell) for column, cell in record.items()}
+        samples = record["samples_us"]
+        has_samples = isinstance(samples, np.ndarray) and len(samples) > 0
+        row["samples_us"] = samples.tolist() if has_samples else [row["latency_us"]]
         groups[title(row), view(row)].append(row)
     return [Workload(list(_cases(rows))) for _, rows in sorted(groups.items())]
 

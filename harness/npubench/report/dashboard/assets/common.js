@@ -83,5 +83,5 @@ function draw(id, traces, layout, whenEmpty) {
 }
 
 function logAxis(text) {
-  return { type: "log", title: { text }, exponentformat: "none", minorloglabels: "complete", nticks: 8 };
+  return { type: "log", title: { text }, exponentformat: "none", minorloglabels: "complete", nticks: 4 };
 }
