@@ -1,9 +1,11 @@
+import shutil
 from dataclasses import dataclass
 
 import pytest
 
 from npubench.backends import selection
 from npubench.backends.xrt.discovery import Finding, find_npu
+from npubench.cache import cache_dir
 from npubench.cli import main
 from npubench.testing.plugin import wants_npu
 
@@ -30,6 +32,12 @@ def cache_outside_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NPUBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_simulation_remembered(cache_outside_home):
+    """Tests plant faults in the simulator, which an earlier test's outcome would hide."""
+    shutil.rmtree(cache_dir() / "simulations", ignore_errors=True)
 
 
 @dataclass

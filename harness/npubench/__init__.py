@@ -2,7 +2,7 @@
 
 # The functions import on first use, so that the command line starts quickly.
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,8 @@ def run(
     backend: str = "auto",
     set: Mapping[str, object] | None = None,
     case: str | Collection[str] = (),
+    filter: str | Sequence[str] = (),
+    shard: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     results: str | PathLike[str] = "results",
@@ -33,6 +35,11 @@ def run(
     jitter: int | None = None,
     timing_only: bool = False,
     repeat_check: int = 0,
+    cache: bool = True,
+    resume: bool = False,
+    max_time: str | float | None = None,
+    dry_run: bool = False,
+    scheduler: str | None = None,
     xrt_python: str | PathLike[str] | None = None,
     recover_command: str | None = None,
     warm_up: float = XrtOptions.warm_up_s,
@@ -43,8 +50,12 @@ def run(
 
     `matrix` is a file, the name of a built-in matrix, or a dict shaped like the file. The other
     arguments are the flags of `npubench run`. A failed case is a row; bad input is a ValueError.
+    With `dry_run`, the only row is the estimate.
     """
-    from npubench.sweep.sweep import Settings, run_sweep
+    from npubench.sweep.resources import parse_duration
+    from npubench.sweep.settings import Settings
+    from npubench.sweep.subsets import Shard
+    from npubench.sweep.sweep import estimate_sweep, run_sweep
 
     python = None if xrt_python is None else fspath(xrt_python)
     settings = Settings(
@@ -52,6 +63,8 @@ def run(
         backend=backend,
         overrides=set or {},
         case_ids=[case] if isinstance(case, str) else case,
+        filters=[filter] if isinstance(filter, str) else list(filter),
+        shard=None if shard is None else Shard.parse(shard),
         seed=seed,
         jobs=jobs,
         output=None if output is None else Path(output),
@@ -62,8 +75,12 @@ def run(
         repeat_check=repeat_check,
         xrt=XrtOptions(python, recover_command, warm_up, sample_time, launch_timeout),
         compilers=compilers_of(compiler or {}, compile_timeout),
+        cache=cache,
+        resume=resume,
+        max_time_s=None if max_time is None else parse_duration(max_time),
+        scheduler=scheduler,
     )
-    return run_sweep(matrix, settings)
+    return (estimate_sweep if dry_run else run_sweep)(matrix, settings)
 
 
 def load_results(dir: str | PathLike[str] = "results") -> "DataFrame":

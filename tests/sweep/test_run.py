@@ -53,7 +53,7 @@ def test_a_row_is_complete_and_saved(run, tmp_path):
     assert row.bytes_written == 4 * m * n
     assert set(row.index[row.isna()]) == {
         *("name", "mlir", "inner_tiles", "inner_dims_pos", "outer_dims_perm", "columns"),
-        *("xclbin", "insts", "args"),
+        *("xclbin", "insts", "args", "flags", "pipeline"),
         *("xrt_version", "driver_version", "firmware_version", "power_mode"),
         *("predicted_us", "evidence"),
     }

@@ -29,11 +29,19 @@ class Selection:
     def __post_init__(self) -> None:
         if fold(self.name) not in _NAMES:
             raise InputError(f"unknown --backend '{self.name}': {suggestion(self.name, _NAMES)}")
-        if fold(self.name) == "xrt" and self._simulator_flag:
+        if self.needs_npu and self._simulator_flag:
             raise InputError(f"{self._simulator_flag} is for the simulator, not for --backend xrt")
 
     def default_device(self) -> str:
         return self._finding.npu.device if self._finding.npu else Options().device
+
+    @property
+    def needs_npu(self) -> bool:
+        return fold(self.name) == "xrt"
+
+    @property
+    def shuns_npu(self) -> bool:
+        return fold(self.name) == "sim" or self._simulator_flag is not None
 
     @property
     def why_no_npu(self) -> str | None:

@@ -4,6 +4,7 @@ Each imports the library only once it is called, so that `--help` answers at onc
 """
 
 import logging
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -12,6 +13,8 @@ import typer
 
 from npubench.errors import InputError, UnavailableError
 from npubench.text import printable
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Compare DMA strategies on AMD Ryzen AI NPUs.",
@@ -41,6 +44,12 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, OSError, UnavailableError) as error:
         log.error("error: %s", error)
         sys.exit(3 if isinstance(error, UnavailableError) else 2)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED and arguments is None:
+            # The rows are saved, and Python would wait for every thread to finish its simulation.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     finally:
         log.removeHandler(notices)
         log.propagate = True

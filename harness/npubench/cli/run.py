@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit, Option, echo
 
 import npubench
 from npubench.backends.xrt.options import XrtOptions
@@ -31,6 +31,28 @@ def command(
     backend: Backend = "auto",
     assignments: Assignments = None,
     case_ids: CaseIds = None,
+    filters: Annotated[
+        list[str] | None,
+        Option("--filter", metavar="EXPRESSION", help="Only cases like 'dtype=bf16 and not pack'."),
+    ] = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Only part I, from 1, of N parts.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only count the cases, and estimate time and disk.")
+    ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Do the rest of this matrix's latest run.")
+    ] = False,
+    max_time: Annotated[
+        str | None, Option(metavar="TIME", help="Stop after this long, such as 90s or 1h30m.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the cases over this Dask cluster.")
+    ] = None,
+    no_cache: Annotated[
+        bool, Option("--no-cache", help="Simulate again what has passed before.")
+    ] = False,
     seed: Annotated[int, Option(metavar="N", help="Seeds the random inputs.")] = 0,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Simulations at once.  [default: all cores]")
@@ -61,6 +83,7 @@ def command(
     launch_timeout: LaunchTimeout = XrtOptions.timeout_s,
 ) -> None:
     """Compile, run and check a matrix, and rank the variants."""
+    from npubench.report.estimate import estimate_lines
     from npubench.report.terminal import print_run
     from npubench.sweep.matrix import parse_assignments
 
@@ -69,6 +92,13 @@ def command(
         backend=backend,
         set=parse_assignments(assignments or ()),
         case=case_ids or (),
+        filter=filters or (),
+        shard=shard,
+        dry_run=dry_run,
+        resume=resume,
+        max_time=max_time,
+        scheduler=scheduler,
+        cache=not no_cache,
         seed=seed,
         jobs=jobs,
         results=results,
@@ -86,5 +116,9 @@ def command(
         sample_time=sample_time,
         launch_timeout=launch_timeout,
     )
-    print_run(rows, results)
+    if dry_run:
+        echo("\n".join(estimate_lines(rows.iloc[0])))
+        return
+    if len(rows):
+        print_run(rows, results)
     raise Exit(int(rows["status"].isin(FAILURES).any()))

@@ -35,7 +35,7 @@ def command(
     from npubench.cases.spelling import fold
     from npubench.report.tuning import tuned_lines
     from npubench.sweep.matrix import parse_assignments
-    from npubench.sweep.sweep import Settings
+    from npubench.sweep.settings import Settings
     from npubench.tuning.tune import tune
 
     column, overrides = fold(minimize), parse_assignments(assignments or ())

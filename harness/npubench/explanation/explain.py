@@ -75,4 +75,4 @@ def _explain(
         profile = simulator.machine(artifact).profile
         return Explained(built, find_bounds(time, profile), profile)
     except SimulationError as error:
-        return Refused(case, built.toolchain, failure_of(error))
+        return Refused(case, failure_of(error))

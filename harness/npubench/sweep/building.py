@@ -10,14 +10,13 @@ from npubench.compiler.errors import IllegalError
 from npubench.npu.counts import Counts, count
 from npubench.status import Status
 from npubench.sweep.plan import Group
-from npubench.toolchains.interface import Artifact, CompileError, Toolchain, UnsupportedError
+from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError
 from npubench.toolchains.selection import Toolchains
 
 
 @dataclass(frozen=True)
 class Built:
     case: Case
-    toolchain: Toolchain
     artifact: Artifact
     counts: Counts
 
@@ -29,7 +28,6 @@ class Built:
 @dataclass(frozen=True)
 class Refused:
     case: Case
-    toolchain: Toolchain
     outcome: Outcome
     files: Mapping[str, str] = field(default_factory=dict)  # the log of a failed compile
 
@@ -50,15 +48,15 @@ def build(case: Case, toolchains: Toolchains) -> Built | Refused:
     toolchain = toolchains.for_case(case)
     try:
         artifact = toolchain.build(case)
-        return Built(case, toolchain, artifact, count(artifact.insts))
+        return Built(case, artifact, count(artifact.insts))
     except IllegalError as error:
-        return Refused(case, toolchain, Outcome(Status.ILLEGAL, str(error)))
+        return Refused(case, Outcome(Status.ILLEGAL, str(error)))
     except UnsupportedError as error:
-        return Refused(case, toolchain, Outcome(Status.SKIPPED, str(error)))
+        return Refused(case, Outcome(Status.SKIPPED, str(error)))
     except CompileError as error:
-        return Refused(case, toolchain, Outcome(error.status, str(error)), error.files)
+        return Refused(case, Outcome(error.status, str(error)), error.files)
     except Exception as fault:
-        return Refused(case, toolchain, Outcome.of_fault(fault))
+        return Refused(case, Outcome.of_fault(fault))
 
 
 def build_group(group: Group, toolchains: Toolchains) -> Iterator[Variant]:

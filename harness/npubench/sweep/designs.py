@@ -28,19 +28,19 @@ def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refuse
             result = build(case, toolchains)
             if isinstance(result, Built):
                 label = case.compiler.folder_name if case.compiler and several else ""
-                _write(result, out / label / case.case_id)
+                _write(result, toolchains.for_case(case).commit, out / label / case.case_id)
             else:
                 result = replace(result, outcome=with_log(result.outcome, keep_log(result, out)))
             bar.advance()
             yield result
 
 
-def _write(built: Built, folder: Path) -> None:
+def _write(built: Built, commit: str | None, folder: Path) -> None:
     artifact = built.artifact
     description = {
         "case_id": built.case.case_id,
-        "compiler": built.toolchain.label,
-        "commit": built.toolchain.commit,
+        "compiler": built.case.label,
+        "commit": commit,
         **cells(artifact.keys),
         **geometry(artifact),
         "runnable": artifact.runnable,

@@ -38,7 +38,9 @@ class _Grid:
         return prod(map(len, self.table.values()))
 
 
-def expand(matrix: Matrix) -> list[Case]:
+def expand(
+    matrix: Matrix, workload_of: Callable[[Operation], Workload] = from_operation
+) -> list[Case]:
     grids, total = [], 0
     for number, own in enumerate(matrix.workloads, 1):
         where = f"{matrix.origin}: workload {number}"
@@ -49,7 +51,7 @@ def expand(matrix: Matrix) -> list[Case]:
                 if total > MAX_CASES:
                     raise InputError(f"it takes the matrix over the limit of {MAX_CASES:,} cases")
 
-    workload_of = cache(from_operation)
+    workload_of = cache(workload_of)
     cases: dict[str, Case] = {}
     for grid in grids:
         with blame(grid.where):

@@ -2,9 +2,10 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Protocol
 
 from npubench.backends.selection import Selection
 from npubench.cases.case import Case
@@ -13,8 +14,14 @@ from npubench.cases.keys import IREE_AMD_AIE, VARIANT_KEYS, Keys
 from npubench.errors import InputError, UnavailableError
 from npubench.sweep.expansion import expand
 from npubench.sweep.matrix import MatrixSource, read_matrix
+from npubench.workloads.operations import Operation
+from npubench.workloads.workload import Workload, from_operation
 
 _log = logging.getLogger(__name__)
+
+
+class Devices(Protocol):
+    def default_device(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -40,14 +47,15 @@ def plan(
     source: MatrixSource,
     overrides: Mapping[str, object],
     case_ids: Collection[str] = (),
-    selection: Selection | None = None,
+    selection: Devices | None = None,
     compilers: Sequence[Compiler] = (),
+    workload_of: Callable[[Operation], Workload] = from_operation,
 ) -> list[Group]:
     """The groups of one workload follow each other. `case_ids`, if any, keeps only those cases."""
     matrix = read_matrix(source, overrides)
     if compilers and not any("toolchain" in table for table in (matrix.axes, *matrix.workloads)):
         matrix = replace(matrix, axes={**matrix.axes, "toolchain": (IREE_AMD_AIE,)})
-    cases = expand(matrix)
+    cases = expand(matrix, workload_of)
     if missing := set(case_ids) - {case.case_id for case in cases}:
         raise InputError(f"{matrix.origin}: it has no case '{min(missing)}'")
     selection = selection or Selection()
@@ -75,7 +83,7 @@ def _by_build(case: Case, compilers: Sequence[Compiler]) -> list[Case]:
     return [replace(case, compiler=compiler) for compiler in compilers]
 
 
-def _with_device(case: Case, selection: Selection) -> Case:
+def _with_device(case: Case, selection: Devices) -> Case:
     if "device" in case.asked:
         return case
     same = {field.name: getattr(case, field.name) for field in fields(case)}

@@ -3,6 +3,7 @@
 The phases never overlap, so no time that one of them records includes another's work.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,24 +13,27 @@ from dataclasses import dataclass, field
 from threadpoolctl import threadpool_limits
 
 from npubench.backends.interface import Backend, Outcome, Variants
+from npubench.cache import source_digest
 from npubench.cases.operations import tensor_bytes
 from npubench.status import Status
 from npubench.sweep.building import Built, Variant, build_group
 from npubench.sweep.plan import Group
 from npubench.sweep.repeats import repeat_bytes, repeat_trials
+from npubench.sweep.resources import jobs_that_fit
 from npubench.toolchains.interface import Artifact
 from npubench.toolchains.selection import Toolchains
 from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import Workload
 
-# A batch ends before the next workload once it has this many cases, so that rows keep arriving.
+# So that rows keep arriving, a batch ends before the next workload once it has a workload for each
+# job, or this many cases.
 _BATCH_CASES = 256
 # It ends within a workload only at this many, since the references must then be computed again.
 _MOST_CASES = 4096
-# The same two bounds in bytes: on the tensors and binaries together, and on the binaries alone.
+# Or after this much compiling, unless its variants are to be timed in turns on an NPU.
+_MOST_SECONDS = 20
+# The two bounds on cases, in bytes: on the tensors and binaries together, and the binaries alone.
 _BATCH_BYTES = 2**30
-# Threads are held back where together they would need more than this.
-_WORKING_BYTES = 4 * 2**30
 # Trials, host buffers and the check's temporaries, as a multiple of a workload's tensors.
 _COPIES = 6
 
@@ -41,6 +45,8 @@ class _Batch:
     """Variants by workload and then by launch: those that share a binary are simulated once."""
 
     repeat_check: int
+    jobs: int
+    started: float = field(default_factory=time.monotonic)
     variants: dict[Workload, dict[Hashable, list[Variant]]] = field(default_factory=dict)
     artifacts: dict[Workload, dict[Artifact, list[Variant]]] = field(
         default_factory=lambda: defaultdict(dict)
@@ -63,10 +69,19 @@ class _Batch:
         self.size += 1
         self.binary_bytes += len(artifact.xclbin) + len(artifact.insts)
 
-    def has_room_for(self, workload: Workload) -> bool:
+    def has_room_for(self, workload: Workload, is_measured: bool) -> bool:
+        if not self.size:
+            return True
+        is_overdue = time.monotonic() - self.started > _MOST_SECONDS
+        if is_overdue and not (is_measured and workload in self.variants):
+            return False
         if workload in self.variants:
             return self.size < _MOST_CASES and self.binary_bytes < _BATCH_BYTES
-        return self.size < _BATCH_CASES and self.workload_bytes + self.binary_bytes < _BATCH_BYTES
+        return (
+            len(self.variants) < self.jobs
+            and self.size < _BATCH_CASES
+            and self.workload_bytes + self.binary_bytes < _BATCH_BYTES
+        )
 
 
 def _footprint(workload: Workload) -> int:
@@ -82,11 +97,12 @@ class Runner:
     seed: int
     repeat_check: int
     jobs: int
+    remembers: bool
     announce: Callable[[str], None]
 
     def run(self, groups: Sequence[Group]) -> Generator[Finished, None, None]:
         """Yields every case once, as it finishes."""
-        batch = _Batch(self.repeat_check)
+        batch = _Batch(self.repeat_check, self.jobs)
         with threadpool_limits(1, "blas"):
             for group in groups:
                 for variant in build_group(group, self.toolchains):
@@ -95,26 +111,38 @@ class Runner:
                     if not isinstance(build, Built):
                         yield variant, build.outcome
                         continue
-                    reason = build.artifact.not_simulated
-                    if reason and self.backend.columns(build.case)["backend"] == "sim":
-                        yield variant, Outcome(Status.SKIPPED, f"not simulated: {reason}")
+                    if outcome := self._without_launch(build):
+                        yield variant, outcome
                         continue
-                    if not batch.has_room_for(build.case.workload):
+                    is_measured = self.backend.measures(build.artifact)
+                    if not batch.has_room_for(build.case.workload, is_measured):
                         yield from self._execute(batch)
-                        batch = _Batch(self.repeat_check)
-                    batch.add(variant, build, self.backend.measures(build.artifact))
+                        batch = _Batch(self.repeat_check, self.jobs)
+                    batch.add(variant, build, is_measured)
             if batch.size:
                 yield from self._execute(batch)
 
+    def _without_launch(self, build: Built) -> Outcome | None:
+        reason = build.artifact.not_simulated
+        if reason and self.backend.columns(build.case)["backend"] == "sim":
+            return Outcome(Status.SKIPPED, f"not simulated: {reason}")
+        key = self._trials_key(build.case.workload)
+        return self.backend.recall(build.artifact, key) if key else None
+
+    def _trials_key(self, workload: Workload) -> list[str]:
+        if not (self.remembers and self.backend.checks):
+            return []
+        return [workload.mlir, str(self.seed), str(self.repeat_check), source_digest("sweep")]
+
     def _execute(self, batch: _Batch) -> Iterator[Finished]:
-        jobs = max(1, min(self.jobs, _WORKING_BYTES // max(map(_footprint, batch.variants))))
+        jobs = jobs_that_fit(self.jobs, max(map(_footprint, batch.variants)))
         ready = []
         twins: dict[Artifact, list[Variant]] = {}
         for workload, reference in self._references(batch, jobs).items():
             artifacts = batch.artifacts[workload]
             try:
                 case_ids = {a: same[0].build.case.case_id for a, same in artifacts.items()}
-                ready.append(Variants(reference.result(), case_ids))
+                ready.append(Variants(reference.result(), case_ids, self._trials_key(workload)))
                 twins |= artifacts
             except Exception as fault:
                 outcome = Outcome.of_fault(fault)
@@ -140,4 +168,4 @@ class Runner:
             pool.shutdown()
             return futures
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C waits for no reference

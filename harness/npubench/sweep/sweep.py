@@ -1,154 +1,170 @@
 """A whole sweep: from a matrix to saved rows."""
 
+import logging
+import math
 import os
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from typing import Self
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
 
 import pandas as pd
 
-from npubench.backends.interface import Backend
-from npubench.backends.selection import Selection
-from npubench.backends.simulated import Simulator
-from npubench.backends.xrt.options import XrtOptions
-from npubench.cases.compilers import Compiler
+from npubench.cases.case import Case
 from npubench.errors import InputError
 from npubench.results.export import export, prepare_export
-from npubench.results.provenance import provenance
 from npubench.results.schema import Row, to_frame, to_table
-from npubench.results.store import RunWriter, new_run_id
-from npubench.simulator.profile import select_profile
-from npubench.sweep import repeats
-from npubench.sweep.building import Built
-from npubench.sweep.evidence import Keeper, with_log
+from npubench.status import Status
+from npubench.sweep.cluster import Cluster
+from npubench.sweep.estimate import estimate, outline
+from npubench.sweep.filtering import parse_filter
 from npubench.sweep.matrix import MatrixSource
+from npubench.sweep.places import Here, Place
 from npubench.sweep.plan import Group, plan
 from npubench.sweep.progress import progress_bar
-from npubench.sweep.rows import RowMaker
-from npubench.sweep.runner import Runner
-from npubench.toolchains.selection import Toolchains
+from npubench.sweep.remote import Remote
+from npubench.sweep.resuming import Earlier, begin, find_earlier
+from npubench.sweep.run import Run
+from npubench.sweep.settings import Settings
+from npubench.sweep.subsets import only
+from npubench.sweep.terms import Terms, terms_of
+from npubench.workloads.operations import Operation
+from npubench.workloads.workload import Workload, from_operation
 
-MAX_SEED = 2**63 - 1
+_log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Settings:
-    """The flags of `npubench run`."""
-
-    results: Path
-    backend: str = "auto"
-    overrides: Mapping[str, object] = field(default_factory=dict)
-    case_ids: Collection[str] = ()
-    seed: int = 0
-    jobs: int | None = None
-    output: Path | None = None
-    commit: str | None = None
-    profile: str | Path | None = None
-    jitter: int | None = None
-    timing_only: bool = False
-    repeat_check: int = 0
-    xrt: XrtOptions = field(default_factory=XrtOptions)
-    compilers: tuple[Compiler, ...] = ()
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.seed <= MAX_SEED:
-            raise InputError(f"--seed must be from 0 to {MAX_SEED}, not {self.seed}")
-        if self.jitter is not None and self.jitter < 0:
-            raise InputError(f"--jitter must be a seed of 0 or more, not {self.jitter}")
-        if self.jobs is not None and self.jobs < 1:
-            raise InputError(f"--jobs must be at least 1, not {self.jobs}")
-        repeats.require_valid(self.repeat_check)
-        if self.repeat_check and self.timing_only:
-            raise InputError("--repeat-check cannot go with --timing-only, which checks nothing")
-
-    @cached_property
-    def selection(self) -> Selection:
-        simulator = Simulator(self.profile, self.jitter, checks=not self.timing_only)
-        return Selection(self.backend, simulator, self.xrt)
-
-    @property
-    def flags(self) -> list[str]:
-        """Those that reproducing a case needs, besides its seed and back end."""
-        values = {
-            "--jitter": self.jitter,
-            "--repeat-check": self.repeat_check or None,
-            "--xrt-python": self.xrt.python,
-        }
-        return [
-            w for flag, value in values.items() if value is not None for w in (flag, str(value))
-        ]
-
-
-class Run:
-    """Rows under one `run_id`. Each is saved as it finishes, whatever happens afterwards."""
-
-    def __init__(
-        self, settings: Settings, backend: Backend, toolchains: Toolchains | None = None
-    ) -> None:
-        self._settings, self._backend = settings, backend
-        self._toolchains = toolchains or Toolchains()
-        run_id, seed = new_run_id(), settings.seed
-        self._writer = RunWriter(settings.results, run_id)
-        self._keeper = Keeper(settings.results, run_id, seed, settings.jitter)
-        shared = {"run_id": run_id, "commit": settings.commit, "seed": seed, **provenance()}
-        self._make_row = RowMaker(shared, settings.flags)
-
-    def __enter__(self) -> Self:
-        self._writer.__enter__()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._writer.__exit__(*exception)
-
-    def rows(
-        self, groups: Sequence[Group], announce: Callable[[str], None] = lambda activity: None
-    ) -> Generator[Row, None, None]:
-        settings, backend = self._settings, self._backend
-        jobs = settings.jobs or os.cpu_count() or 1
-        runner = Runner(
-            self._toolchains, backend, settings.seed, settings.repeat_check, jobs, announce
-        )
-        with closing(runner.run(groups)) as finished:
-            for variant, outcome in finished:
-                build = variant.build
-                if isinstance(build, Built):
-                    evidence = self._keeper.keep(build, outcome)
-                else:
-                    evidence = self._keeper.keep_log(build)
-                    outcome = with_log(outcome, evidence)
-                columns = backend.columns(build.case)
-                row = {**self._make_row(variant, outcome, columns), "evidence": evidence}
-                self._writer.append(row)
-                yield row
+_Identity = tuple[object, object]  # a case's id, and its compiler's label
 
 
 def run_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
-    """One row a case and build, in the matrix's order."""
-    selection = settings.selection
-    groups = plan(
-        matrix, settings.overrides, frozenset(settings.case_ids), selection, settings.compilers
-    )
-    if settings.output:
-        prepare_export(settings.output)
-    for device in {str(group.cases[0].keys["device"]) for group in groups}:
-        select_profile(device, requested=settings.profile)  # refuses a bad one early
-    cases = [case for group in groups for case in group.cases]
-    toolchains = Toolchains()
-    toolchains.require(cases)
-    selection.backend.require(cases)
-    rows = {}
-    with (
-        Run(settings, selection.backend, toolchains) as run,
-        progress_bar(len(cases)) as bar,
-        closing(run.rows(groups, bar.announce)) as finished,
-    ):
-        for row in finished:
-            rows[row["case_id"], row["compiler"]] = row
-            bar.advance()
-    table = to_table([rows[case.case_id, case.label] for case in cases])
+    """One row a finished case and build, in the matrix's order."""
+    deadline = time.monotonic() + (settings.max_time_s or math.inf)
+    with _place(settings) as place:
+        groups = _wanted(matrix, settings, place, from_operation)
+        if settings.output:
+            prepare_export(settings.output)
+        sweep = _Sweep(settings, place, groups, {})
+        if groups:
+            sweep.run(matrix, deadline)
+    identities = map(_identity, _cases(groups))
+    table = to_table([sweep.rows[each] for each in identities if each in sweep.rows])
     if settings.output:
         export(table, settings.output)
     return to_frame(table)
+
+
+def estimate_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
+    """One row on what `run_sweep` would do. It saves nothing."""
+    with _place(settings) as place:
+        sweep = _Sweep(settings, place, _wanted(matrix, settings, place, outline), {})
+        if settings.resume and sweep.groups:
+            sweep.take_up(sweep.terms(matrix))
+        jobs = settings.jobs or os.cpu_count() or 1
+        repeats = None if settings.timing_only else settings.repeat_check
+        cost = estimate(sweep.rest, jobs, repeats, place.measures, settings.xrt)
+    return pd.DataFrame([asdict(cost)])
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    settings: Settings
+    place: Place
+    groups: Sequence[Group]
+    rows: dict[_Identity, Row]  # those that are saved
+
+    @property
+    def rest(self) -> list[Group]:
+        return only(self.groups, lambda case: _identity(case) not in self.rows)
+
+    def terms(self, matrix: MatrixSource) -> Terms:
+        place = self.place
+        return terms_of(
+            matrix, self.settings, _cases(self.groups), place.toolchains, place.measures
+        )
+
+    def take_up(self, terms: Terms) -> Earlier | None:
+        earlier = find_earlier(self.settings.results, terms)
+        if earlier is None:
+            _log.warning(
+                "%s has no run of this matrix to resume, so all is to do.", self.settings.results
+            )
+            return None
+        self.rows.update({(row["case_id"], row["compiler"]): row for row in earlier.rows})
+        _log.warning("Resuming run %s: %s.", earlier.run_id, self._progress)
+        return earlier
+
+    def run(self, matrix: MatrixSource, deadline: float) -> None:
+        terms = self.terms(matrix)
+        earlier = self.take_up(terms) if self.settings.resume else None
+        if rest := _cases(self.rest):
+            self.place.require(rest)
+        with begin(self.settings.results, terms, earlier) as run_id:
+            try:
+                with Run(self.settings, self.place, run_id, [*self.rows.values()]) as run:
+                    self._save_rest(run, deadline)
+            finally:
+                if self.rows and self.rest:
+                    _log.warning(
+                        "Run %s is not finished: %s. Add --resume to do the rest.",
+                        run_id,
+                        self._progress,
+                    )
+
+    def _save_rest(self, run: Run, deadline: float) -> None:
+        if not (rest := self.rest):
+            return
+        remembered = 0
+        with (
+            progress_bar(len(_cases(rest))) as bar,
+            closing(run.rows(rest, bar.announce)) as finished,
+        ):
+            for row in finished:
+                self.rows[row["case_id"], row["compiler"]] = row
+                remembered += row["status"] == Status.OK and "execute_s" not in row
+                bar.advance()
+                if time.monotonic() > deadline:
+                    break
+        if remembered:
+            _log.warning(
+                "The cache had the simulations of %d cases. --no-cache runs them again.", remembered
+            )
+
+    @property
+    def _progress(self) -> str:
+        total = len(_cases(self.groups))
+        return f"{total - len(_cases(self.rest)):,} of {total:,} cases are saved"
+
+
+@contextmanager
+def _place(settings: Settings) -> Iterator[Place]:
+    if settings.scheduler is None:
+        yield Here(settings, settings.selection)
+        return
+    with closing(Cluster(settings.scheduler)) as cluster:
+        yield Remote(settings, cluster)
+
+
+def _wanted(
+    matrix: MatrixSource,
+    settings: Settings,
+    place: Place,
+    workload_of: Callable[[Operation], Workload],
+) -> list[Group]:
+    tests = [parse_filter(expression) for expression in settings.filters]
+    case_ids = frozenset(settings.case_ids)
+    groups = plan(matrix, settings.overrides, case_ids, place, settings.compilers, workload_of)
+    for expression, test in zip(settings.filters, tests, strict=True):
+        count = len(_cases(groups))
+        if not (groups := only(groups, test)):
+            raise InputError(f"--filter '{expression}' matches none of the {count:,} cases")
+    if settings.shard and not (groups := settings.shard.of(groups)):
+        _log.warning("This shard is empty, since there are more shards than workloads.")
+    return groups
+
+
+def _cases(groups: Sequence[Group]) -> list[Case]:
+    return [case for group in groups for case in group.cases]
+
+
+def _identity(case: Case) -> _Identity:
+    return case.case_id, case.label

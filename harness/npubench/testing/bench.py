@@ -14,7 +14,7 @@ from npubench.errors import InputError
 from npubench.results.schema import to_frame, to_table
 from npubench.sweep.matrix import MatrixSource
 from npubench.sweep.plan import Group, plan
-from npubench.sweep.sweep import Run
+from npubench.sweep.run import Run
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def _npu_bench(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["Bench"]:
-    from npubench.sweep.sweep import Run, Settings
+    from npubench.sweep.places import Here
+    from npubench.sweep.run import Run
+    from npubench.sweep.settings import Settings
     from npubench.testing.bench import Bench
 
     asked = pytestconfig.getoption("npu_results")
@@ -91,7 +93,7 @@ def _npu_bench(
     selection = _selection(pytestconfig)
     settings = Settings(Path(pytestconfig.invocation_params.dir, folder), xrt=selection.xrt)
     try:
-        run = Run(settings, selection.backend)
+        run = Run(settings, Here(settings, selection))
     except InputError as error:
         pytest.exit(f"--npu-results: {error}", pytest.ExitCode.USAGE_ERROR)
     with run:

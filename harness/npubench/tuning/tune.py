@@ -15,9 +15,11 @@ from npubench.results.export import export, prepare_export
 from npubench.results.schema import to_table
 from npubench.status import Status
 from npubench.sweep.matrix import MatrixSource
+from npubench.sweep.places import Here
 from npubench.sweep.plan import Group, plan
 from npubench.sweep.progress import progress_bar
-from npubench.sweep.sweep import Run, Settings
+from npubench.sweep.run import Run
+from npubench.sweep.settings import Settings
 from npubench.toolchains.selection import Toolchains
 from npubench.tuning.scoring import COUNTED, SIMULATED, Scored, Scorer
 from npubench.tuning.search import search
@@ -69,7 +71,7 @@ def tune(matrix: MatrixSource, column: str, settings: Settings) -> list[Tuned]:
     backend.require([case for group in groups for case in group.cases])
     toolchains, winners = Toolchains(), []
     with (
-        Run(settings, backend) as run,
+        Run(settings, Here(settings, settings.selection)) as run,
         progress_bar(len(groups)) as bar,
         ThreadPoolExecutor(settings.jobs or os.cpu_count()) as pool,
     ):

@@ -1,0 +1,28 @@
+"""What `run --dry-run` prints."""
+
+import pandas as pd
+from rich.filesize import decimal
+
+
+def estimate_lines(estimate: "pd.Series[float]") -> list[str]:
+    counted = f"{_count(estimate['cases'], 'case')} of {_count(estimate['workloads'], 'workload')}"
+    if not estimate["cases"]:
+        return [counted]
+    results, peak, cache = (
+        decimal(int(estimate[f"{k}_bytes"])) for k in ("result", "peak", "cache")
+    )
+    return [
+        counted,
+        f"Time: roughly {_duration(estimate['seconds'])} on one machine, with an empty cache",
+        f"Disk: roughly {results} of results ({peak} until the run ends), and {cache} of cache",
+    ]
+
+
+def _count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
