@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 XRT := build/xrt
+ACTIONLINT := build/actionlint
 
-.PHONY: bench test test-xrt lint
+.PHONY: bench test test-xrt lint lint-workflows gate baseline
 
 bench: $(VENV)/.installed
 	$(BIN)/npubench run smoke
@@ -19,6 +20,18 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+lint-workflows: $(ACTIONLINT)/bin/actionlint
+	$< -config-file ci/actionlint.yaml ci/workflows/*.yml
+
+gate: $(VENV)/.installed
+	$(BIN)/python ci/baseline.py
+
+baseline: $(VENV)/.installed
+	$(BIN)/python ci/baseline.py --accept
+
+$(ACTIONLINT)/bin/actionlint:
+	micromamba create --quiet --yes --prefix $(abspath $(ACTIONLINT)) --channel conda-forge actionlint
 
 $(XRT)/.unpacked: ci/unpack-xrt.sh
 	rm -rf $(XRT)
