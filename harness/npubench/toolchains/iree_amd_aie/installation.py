@@ -8,8 +8,9 @@ from pathlib import Path
 
 from npubench.cases.compilers import Compiler
 from npubench.errors import UnavailableError
+from npubench.toolchains.interface import CompileError
 from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
-from npubench.toolchains.iree_amd_aie.workspace import ToolError, workspace
+from npubench.toolchains.iree_amd_aie.workspace import workspace
 
 TARGET = "amd-aie"
 
@@ -34,7 +35,7 @@ class Installation:
         _ = self.version  # shows that it runs at all
         try:
             listing = self._ask("--iree-hal-list-target-backends")
-        except ToolError:
+        except CompileError:
             return  # the first compile will tell
         if TARGET not in listing.split():
             raise UnavailableError(
@@ -46,7 +47,7 @@ class Installation:
     def version(self) -> str:
         try:
             return self._ask("--version")
-        except ToolError as error:
+        except CompileError as error:
             raise UnavailableError(f"{self._where}: {self.iree_compile}: {error}") from None
 
     @cached_property

@@ -12,7 +12,8 @@ from npubench.toolchains.interface import CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie.installation import Installation
 from npubench.toolchains.iree_amd_aie.ir_facts import Sizes, require_one_dispatch, tile_and_block
 from npubench.toolchains.iree_amd_aie.pipeline import HEADING, Pipeline
-from npubench.toolchains.iree_amd_aie.workspace import SOURCE, ToolError, Workspace, workspace
+from npubench.toolchains.iree_amd_aie.unregistered import scripts_of
+from npubench.toolchains.iree_amd_aie.workspace import SOURCE, Workspace, workspace
 
 PRINT_PIPELINE = "--debug-only=iree-amdaie-lowering-pass-pipeline"
 MODULE = "module.vmfb"
@@ -53,7 +54,7 @@ class Stages:
             space.seconds = 0
             try:
                 return self._compile(space, SOURCE, PRINT_PIPELINE, *_FINISH)
-            except ToolError as error:
+            except CompileError as error:
                 if "debug-only" not in str(error):
                     raise
             space.commands.pop()
@@ -67,7 +68,7 @@ class Stages:
             self.translate_and_finish(space, pipeline)
             return space.read(_TRANSLATED)
 
-        return self._compiled(str(pipeline), steps)
+        return self._compiled(f"{pipeline}{scripts_of(pipeline)}", steps)
 
     def tiling(self) -> tuple[Sizes, Sizes] | None:
         """The pipeline chooses the sizes early on, and has dropped them again by its end."""
@@ -85,6 +86,8 @@ class Stages:
 
     def translate_and_finish(self, space: Workspace, pipeline: Pipeline) -> None:
         assert self.installation.iree_opt
+        for name, text in scripts_of(pipeline).items():
+            space.write(name, text)
         passes = f"--pass-pipeline={pipeline}"
         space.run(self.installation.iree_opt, _CONFIGURED, passes, "-o", _TRANSLATED)
         self._compile(space, _TRANSLATED, "--compile-from=executable-targets", *_FINISH)

@@ -18,12 +18,6 @@ _SWITCHED_PASSES = {
 }
 STRATEGY_KEYS = (*_SIDE_OPTIONS, *_SWITCHED_PASSES)
 
-# Printed, but unknown to iree-opt. They touch only the cores' code.
-_UNREGISTERED = (
-    "RedundantLoadStoreOptimization",
-    "DetectNonCanonicalOps",
-    "detect-non-canonical-ops-for-aievec",
-)
 _ONLY_AT_DEFAULT = (
     *("l2_m", "l2_n", "l2_k", "c_layout", "depth_ab", "depth_c"),
     *("distribution", "l2_layout", "kernel_repeats"),
@@ -43,10 +37,6 @@ def why_impossible(case: Case) -> str | None:
         if is_tiled or (key in _ONLY_AT_DEFAULT and value != KEYS[key].default):
             return f"npubench cannot make iree-amd-aie follow {key} = {as_text(value)}"
     return None
-
-
-def replayable(pipeline: Pipeline) -> Pipeline:
-    return pipeline.edited(lambda p: None if any(n in p.name for n in _UNREGISTERED) else p)
 
 
 def with_strategies(pipeline: Pipeline, asked: Keys) -> Pipeline:

@@ -1,5 +1,6 @@
 """Builds cases with one installation of iree-amd-aie."""
 
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,17 +14,20 @@ from npubench.errors import InputError, UnavailableError
 from npubench.npu.dtypes import DType
 from npubench.simulator.binding import MatmulBinding
 from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError
-from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies
+from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies, unregistered
 from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
 from npubench.toolchains.iree_amd_aie.installation import Installation
 from npubench.toolchains.iree_amd_aie.pipeline import Pipeline, PipelineError, read_pipeline
 from npubench.toolchains.iree_amd_aie.stages import Compiled, Stages
+from npubench.toolchains.iree_amd_aie.workspace import LOG
 from npubench.toolchains.peano import HOW_TO_INSTALL
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Dispatch, Matmul
 from npubench.workloads.storage import plain_buffers
 
 _MOST_PIPELINE_BYTES = 2**17  # Linux's limit on one argument
+
+_log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -124,7 +128,7 @@ class IreeAmdAie:
             plain = self._plain(stages)
             pipeline = self._given_pipeline(case) or _printed_pipeline(plain)
             if pipeline and self._installation.iree_opt:
-                self._pipelines[key] = self._proof(stages, strategies.replayable(pipeline), plain)
+                self._pipelines[key] = self._proof(stages, pipeline, plain)
             else:
                 self._pipelines[key] = None
         if isinstance(found := self._pipelines[key], CompileError):
@@ -135,7 +139,9 @@ class IreeAmdAie:
         self, stages: Stages, pipeline: Pipeline, plain: Compiled
     ) -> Pipeline | CompileError:
         try:
-            replayed = self._failing_once((stages, pipeline), lambda: stages.replay(pipeline))
+            pipeline, replayed = self._failing_once(
+                (stages, pipeline), lambda: self._replay_unedited(stages, pipeline)
+            )
         except CompileError as error:
             message = f"the unedited pipeline cannot be replayed: {error}"
             raise CompileError(message, error.files, error.status) from None
@@ -147,6 +153,23 @@ class IreeAmdAie:
             "so no edit of it can be trusted",
             {**replayed.files, **{f"plain-{name}": text for name, text in plain.files.items()}},
         )
+
+    def _replay_unedited(self, stages: Stages, pipeline: Pipeline) -> tuple[Pipeline, Compiled]:
+        """Gives the pipeline in a form that this iree-opt takes."""
+        pipeline = unregistered.without_dispensable(pipeline)
+        try:
+            return pipeline, stages.replay(pipeline)
+        except CompileError as error:
+            if not unregistered.lacks_conversions(error.files.get(LOG, "")):
+                raise
+        _log.warning(
+            "%s: iree-opt lacks MLIR's conversions to LLVM, so a script lowers the cores' vector "
+            "code in their place. To avoid that, %s.",
+            self.label,
+            unregistered.HOW_TO_REGISTER,
+        )
+        pipeline = unregistered.with_substitutes(pipeline)
+        return pipeline, stages.replay(pipeline)
 
     def _given_pipeline(self, case: Case) -> Pipeline | None:
         if "pipeline" not in case.asked:

@@ -14,16 +14,10 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from npubench.status import Status
 from npubench.toolchains.interface import CompileError
 
-SOURCE = "input.mlir"
+SOURCE, LOG = "input.mlir", "compile.log"
 
 _MOST_LOG_BYTES = 16 * 2**20  # of one command
 _MOST_CAUSE = 300
-
-
-class ToolError(CompileError):
-    """`output` is what the tool that failed printed."""
-
-    output = ""
 
 
 @dataclass
@@ -31,8 +25,8 @@ class Workspace:
     """Commands name its files by relative paths, so they can be run again in any copy of it."""
 
     folder: Path
-    mlir: str
     timeout_s: float  # for one command
+    inputs: dict[str, str] = field(default_factory=dict)
     seconds: float = 0
     commands: list[str] = field(default_factory=list)
     log: str = ""
@@ -50,9 +44,11 @@ class Workspace:
         self.log += f"$ {shlex.join(command)}\n{output}\n"
         if status == Status.OK:
             return output
-        error = ToolError(f"{tool.name} {problem}{_cause(output)}", self.files, status)
-        error.output = output
-        raise error
+        raise CompileError(f"{tool.name} {problem}{_cause(output)}", self.files, status)
+
+    def write(self, name: str, text: str) -> None:
+        self.inputs[name] = text
+        (self.folder / name).write_text(text, "utf-8")
 
     def read(self, name: str) -> str:
         try:
@@ -63,7 +59,7 @@ class Workspace:
     @property
     def files(self) -> dict[str, str]:
         script = "\n".join(["set -e", 'cd "$(dirname "$0")"', *self.commands, ""])
-        return {SOURCE: self.mlir, "commands.sh": script, "compile.log": self.log}
+        return {**self.inputs, "commands.sh": script, LOG: self.log}
 
     def _wait(self, command: list[str], output: int) -> tuple[Status, str]:
         try:
@@ -94,8 +90,9 @@ class Workspace:
 @contextmanager
 def workspace(mlir: str, timeout_s: float) -> Iterator[Workspace]:
     with TemporaryDirectory(prefix="npubench-", ignore_cleanup_errors=True) as name:
-        (Path(name) / SOURCE).write_text(mlir, "utf-8")
-        yield Workspace(Path(name), mlir, timeout_s)
+        space = Workspace(Path(name), timeout_s)
+        space.write(SOURCE, mlir)
+        yield space
 
 
 def _cause(output: str) -> str:

@@ -1,0 +1,172 @@
+"""Whole runs with stand-in builds."""
+
+import json
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import npubench
+from tests.toolchains.iree_amd_aie.fused import WITH_BIAS
+from tests.toolchains.iree_amd_aie.stand_in import PASSES, REVISION, calls, pipeline_of
+from tests.toolchains.iree_amd_aie.test_pipeline import AS_IS, CHAIN, COMPOSE, FOLD, expected
+
+MATMUL = ("none", "--set", "shape=64x64x64", "--set", "dtype=i8")
+
+
+def compiles(root):
+    return [call for call in calls(root) if "module.vmfb" in call]
+
+
+def test_two_builds_in_one_run(cli, build):
+    main, branch = build(naive=True), build("branch", tools="tools")
+    builds = ("--compiler", f"main={main}", "--compiler", f"my/branch={branch}")
+    finished = cli("run", *MATMUL, "--set", "subsumption=false,true", "--backend", "sim", *builds)
+    rows = npubench.load_results().set_index(["compiler", "subsumption"])
+    assert finished.status == 0
+    assert set(rows.status) == {"ok"} and set(rows.checks) == {2}
+    assert rows.case_id["main"].to_dict() == rows.case_id["my/branch"].to_dict()
+    assert rows.commit.nunique() == 2 and rows.commit.str.startswith(REVISION[:12]).all()
+    assert set(zip(rows.tile, rows.block, strict=True)) == {("16x16x16", "4x8x8")}
+    assert rows.subsumption_rewrites.isna().all()
+    old, new = (rows.control_words[label, True] for label in ("main", "my/branch"))
+    assert re.search(rf"subsumption=true +{old:,} +{new:,} +{new / old:.2f} ", finished.out)
+    assert "my/branch has the smaller control code in 1 of 2 cases." in finished.out
+
+    assert [call[1].removeprefix("--pass-pipeline=") for call in calls(branch, "iree-opt")] == [
+        expected(AS_IS + COMPOSE + CHAIN + FOLD),
+        expected(AS_IS + CHAIN + FOLD),
+    ]
+    assert sum(call[0] == "input.mlir" for call in compiles(branch)) == 1
+    for call in compiles(branch):
+        assert "--iree-amdaie-enable-infinite-loop-around-core-block=true" in call
+        assert not any("device-hal" in word for word in call)
+
+    cli("compile", *MATMUL, "--set", "subsumption=true", "--out", "out", *builds)
+    (written,) = Path("out/my%2Fbranch").iterdir()
+    assert (written / "insts.bin").stat().st_size == 4 * new
+    assert json.loads((written / "case.json").read_text())["compiler"] == "my/branch"
+
+
+def test_it_stands_beside_the_builtin_compiler(cli, build):
+    both = ("--set", "toolchain=builtin,iree-amd-aie", "--set", "grid=2x2", "--backend", "sim")
+    main = build(without=[PASSES[5]])
+    finished = cli("run", *MATMUL, *both, "--compiler", f"main={main}")
+    assert all(re.search(rf"^\d.*\b{name}\b", finished.out, re.M) for name in ("builtin", "main"))
+    assert not npubench.load_results().chain_bds.any()  # read from that build's pipeline
+    assert "--iree-amdaie-num-rows=2" in compiles(main)[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"stride_transfer": True}, "no pass for stride transfer"),
+        ({"op": "pack", "shape": "64x64", "inner_tiles": "8x8"}, "cannot compile pack alone"),
+        ({"pack_transpose": "auto"}, "cannot choose a side"),
+        ({"l2_layout": "xor"}, "l2_layout = xor"),
+        ({"tile": "32x32x32"}, "its own tile, which here is 16x16x16"),
+    ],
+)
+def test_what_it_cannot_do_is_skipped(run, build, keys, reason):
+    (row,) = run(build(), **keys).itertuples()
+    assert row.status == "skipped" and reason in row.detail
+
+
+def test_a_missing_pass_is_an_error_for_either_value(run, build):
+    rows = run(build(without=[PASSES[6]]), fold_waits=[False, True])
+    assert list(rows.status) == ["error", "error"]
+    assert rows.detail.str.contains("no pass iree-amdaie-fold-dma-waits").all()
+
+
+def test_a_replay_that_differs_is_not_trusted(run, build):
+    rows = run(build(opt_ignores="dma-composition"), chain_bds=[False, True])
+    assert list(rows.status) == ["error", "error"]
+    assert rows.detail.str.contains("does not give the control code of a plain compile").all()
+
+
+def test_conversions_that_iree_opt_lacks_are_replaced(run, build):
+    main = build(unregistered=["convert-vector-to-llvm", "convert-arith-to-llvm"])
+    assert list(run(main, subsumption=True).status) == ["ok"]
+    assert "),iree-transform-dialect-interpreter{" in calls(main, "iree-opt")[-1][1]
+
+
+def test_without_assertions_it_runs_its_default_or_a_given_pipeline(run, build):
+    main = build(release=True)
+    rows = run(main, subsumption=[False, True])
+    assert list(rows.status) == ["skipped", "ok"] and "ASSERTIONS" in rows.detail[0]
+    Path("main.txt").write_text(pipeline_of({}))
+    edited = run(main, subsumption=False, pipeline="{compiler}.txt")
+    assert edited.status[0] == "ok" and edited.control_words[0] > rows.control_words[1]
+
+
+def test_without_sizes_in_the_ir_the_counts_are_kept(run, build):
+    (row,) = run(build(silent=True)).itertuples()
+    assert row.status == "skipped" and row.detail.startswith("not simulated")
+    assert row.control_words > 0
+
+
+def test_a_fused_function_keeps_its_counts_on_the_simulator(run, build):
+    Path("bias.mlir").write_text(WITH_BIAS)
+    rows = run(build(), mlir="bias.mlir", toolchain=["builtin", "iree-amd-aie"])
+    assert list(rows.status) == ["skipped", "skipped"]
+    assert rows.detail.str.contains("is fused with linalg.matmul").all()
+    assert rows.detail[1].startswith("not simulated") and rows.control_words[1] > 0
+    assert shlex.split(rows.command[1]).count("--compiler") == 1 and "op=" not in rows.command[1]
+
+
+def test_only_a_rebuild_compiles_again(run, build, peano):
+    main = build(naive=True)
+    before = run(main).control_words[0]
+    run(main)
+    assert len(compiles(main)) == 1
+    (peano / "bin" / "llc").write_text("newer")
+    run(main)
+    assert len(compiles(main)) == 2
+    assert run(build(naive=False)).control_words[0] < before
+
+
+def test_a_crash_costs_one_row_and_leaves_its_commands(run, build):
+    rows = run(build(), flags=["--crash '--x=$(touch hacked); y'", ""])
+    assert list(rows.status) == ["error", "ok"]
+    assert "crashed with signal 9" in rows.detail[0] and rows.evidence[0] in rows.detail[0]
+    assert "Assertion `tiles" in Path(rows.evidence[0], "compile.log").read_text()
+    again = subprocess.run(["sh", Path(rows.evidence[0], "commands.sh")], capture_output=True)
+    assert again.returncode and b"Assertion `tiles" in again.stderr
+    assert calls(Path("main"))[-1].count("--x=$(touch hacked); y") == 1
+    assert not list(Path().rglob("hacked"))
+
+
+def test_a_hang_is_stopped_once_for_all_its_variants(run, build):
+    main = build()
+    rows = run(main, {"compile_timeout": 2}, flags="--hang", subsumption=[False, True])
+    assert list(rows.status) == ["timeout", "timeout"]
+    assert len(compiles(main)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--set", "toolchain=iree-amd-aie"], 3, "--compiler LABEL=DIR"),
+        (["--compiler", "a=nowhere"], 3, "no iree-compile in"),
+        (["--compiler", "main"], 2, "write LABEL=DIR"),
+        (["--compiler", "a=main", "--compiler", "a=main"], 2, "twice"),
+        (["--compiler", "../a=main"], 2, "starts with a letter"),
+        (["--compiler", "a=main", "--compile-timeout", "0"], 2, "more than 0"),
+        (["--compiler", "a=main", "--set", "flags=--a '"], 2, "no closing quotation"),
+        (["--compiler", "a=main", "--set", "flags=--iree-amdaie-target-device=npu4"], 2, "device"),
+        (["--compiler", "a=main", "--set", "pipeline=missing.txt"], 2, "missing.txt"),
+    ],
+)
+def test_bad_input_ends_before_any_work(cli, build, arguments, status, message):
+    build()
+    finished = cli("run", *MATMUL, "--backend", "sim", *arguments)
+    assert finished.status == status and message in finished.err
+    assert not Path("results").exists()
+
+
+def test_without_peano_it_says_how_to_get_it(cli, build, monkeypatch):
+    monkeypatch.setattr("npubench.toolchains.iree_amd_aie.flags.find_peano", lambda: None)
+    finished = cli("run", *MATMUL, "--backend", "sim", "--compiler", f"main={build()}")
+    assert finished.status == 3 and "PEANO_INSTALL_DIR" in finished.err
