@@ -90,6 +90,7 @@ VARIANT_KEYS = (
 
 _PREBUILT_ONLY = {"xclbin", "insts", "args", "block", "block_order"}
 _IREE_ONLY = {"flags", "pipeline"}
+_OF_OUR_TILING = {"l2_m", "l2_n", "l2_k"}
 # What only a plain matmul has.
 _NOT_OF_A_DISPATCH = {
     *("op", "shape", "dtype", "out_dtype", "a_layout", "b_layout"),
@@ -104,7 +105,7 @@ def applicable_keys(op: str, toolchain: Value) -> set[str]:
         return applicable_keys("matmul", toolchain) - _NOT_OF_A_DISPATCH
     keys = {key.name for key in KEYS.values() if op in key.ops}
     if toolchain == IREE_AMD_AIE:
-        return keys - (_PREBUILT_ONLY - {"block"})
+        return keys - (_PREBUILT_ONLY - {"block"}) - _OF_OUR_TILING
     keys -= _IREE_ONLY
     if toolchain == "prebuilt":
         return keys - (COMPILER_KEYS.keys() - _DESCRIBING_A_BINARY)

@@ -103,4 +103,4 @@ def patterns(rows: Iterable[Record], varied: Mapping[str, Sequence[str]]) -> lis
 def _spell(found: frozenset[str], every: Sequence[str]) -> str:
     if found.issuperset(every):
         return ANY
-    return "|".join(value for value in (*every, "-") if value in found)
+    return "|".join(value or '""' for value in (*every, "-") if value in found)

@@ -89,9 +89,11 @@ def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
     for subject, workload in _subjects(table, explicit):
         op = workload.operation.op if workload else str(subject["op"][0])
         for source, binaries in _sources(table, explicit):
-            keys = applicable_keys(op, source.get("toolchain", ("builtin",))[0])
+            (toolchain,) = source.get("toolchain", ("builtin",))
+            keys = applicable_keys(op, toolchain)
             meaningful |= keys
-            kinds[f"{'a prebuilt' if binaries else 'op'} {op}"] = None
+            kind = {"prebuilt": "a prebuilt", IREE_AMD_AIE: "iree-amd-aie's"}.get(str(toolchain))
+            kinds[f"{kind or 'op'} {op}"] = None
             applicable = {key: values for key, values in table.items() if key in keys}
             yield _Grid(where, {**applicable, **subject, **source}, workload, binaries)
     for key in (key for key in own if key not in meaningful):

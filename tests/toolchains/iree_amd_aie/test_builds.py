@@ -74,6 +74,11 @@ def test_what_it_cannot_do_is_skipped(run, build, keys, reason):
     assert row.status == "skipped" and reason in row.detail
 
 
+def test_a_key_of_our_own_tiling_is_ignored_with_a_notice(run, build, caplog):
+    (row,) = run(build(), l2_k=[32, 64], stride_transfer=True).to_dict("records")
+    assert row["l2_k"] is None and "l2_k means nothing to iree-amd-aie's matmul" in caplog.text
+
+
 def test_a_missing_pass_is_an_error_for_either_value(run, build):
     rows = run(build(without=[PASSES[6]]), fold_waits=[False, True])
     assert list(rows.status) == ["error", "error"]

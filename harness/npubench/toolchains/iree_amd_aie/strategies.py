@@ -19,7 +19,7 @@ _SWITCHED_PASSES = {
 STRATEGY_KEYS = (*_SIDE_OPTIONS, *_SWITCHED_PASSES)
 
 _ONLY_AT_DEFAULT = (
-    *("l2_m", "l2_n", "l2_k", "c_layout", "depth_ab", "depth_c"),
+    *("c_layout", "depth_ab", "depth_c"),
     *("distribution", "l2_layout", "kernel_repeats"),
 )
 
