@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npubench.compiler.descriptors import descriptors_for, fits
+from npubench.compiler.descriptors import addressing_fields, descriptors_for, fits
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.pattern import Pattern, combine
+from npubench.npu.bd import DIMENSIONS
 from npubench.npu.device import Kind
 from tests.compiler.helpers import as_hardware_runs, in_bytes, visit
 
@@ -37,6 +38,17 @@ def test_cutting_keeps_the_sequence_within_every_field(pattern, kind):
     descriptors = descriptors_for(pattern, 4, kind)
     assert np.array_equal(as_hardware_runs(descriptors, kind), visit(pattern))
     assert fits(pattern, 4, kind) == (len(descriptors) == 1)
+
+
+@seeded
+@given(patterns(), st.sampled_from(Kind))
+def test_a_strided_dimension_never_relies_on_a_wrap_of_0(pattern, kind):
+    """The last dimension has no wrap field, and a linear transfer sets no field at all."""
+    for descriptor in descriptors_for(pattern, 4, kind):
+        fields = addressing_fields(descriptor.dims, descriptor.iteration, kind)
+        wraps = fields.wraps[: DIMENSIONS[kind] - 1]
+        if fields.d0_wrap or fields.d0_step > 1:
+            assert all(wraps) or prod(filter(None, wraps)) == fields.length
 
 
 @seeded

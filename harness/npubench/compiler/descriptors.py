@@ -156,15 +156,26 @@ def descriptors_for(pattern: Pattern, element_bytes: int, kind: Kind) -> list[De
     return [part._replace(base=base + part.base) for part in cut(dims, kind)]
 
 
+def _with_wraps(dims: Dims, limits: Limits) -> Dims:
+    """Spreads a long outermost size over the spare dimensions.
+
+    A wrap of 0 should serve as well, but no other compiler writes one on a strided dimension.
+    """
+    while 0 < len(dims) < limits.dimensions and dims[0][0] > limits.size:
+        size, stride = dims[0]
+        wrap = max(n for n in divisors(size) if n <= min(limits.size, limits.stride // stride))
+        dims = ((size // wrap, stride * wrap), (wrap, stride), *dims[1:])
+    return dims
+
+
 @lru_cache(maxsize=1024)
 def addressing_fields(dims: Dims, iteration: Dim, kind: Kind) -> Bd:
     """A valid BD with the length, dimensions and iteration filled in."""
     fields = {}
     if dims != ((volume(dims), 1),):
-        for d, (size, stride) in enumerate(reversed(dims)):
+        for d, (size, stride) in enumerate(reversed(_with_wraps(dims, LIMITS[kind]))):
             fields[f"d{d}_step"] = stride
-            outermost = d == len(dims) - 1
-            if not outermost or (d < LIMITS[kind].dimensions - 1 and size <= LIMITS[kind].size):
+            if d < LIMITS[kind].dimensions - 1:
                 fields[f"d{d}_wrap"] = size
     count, step = iteration
     return Bd(length=volume(dims), iteration_wrap=count, iteration_step=step, valid=1, **fields)
