@@ -6,9 +6,11 @@ import struct
 import pytest
 
 from npubench.npu import cdo, parameters, pdi, txn, xclbin
+from npubench.npu.core_elf import read_program
 from npubench.npu.errors import FormatError
 from npubench.npu.files import control_stream
 from npubench.report.disassembly import disassemble
+from tests.core.stand_in import program_elf
 from tests.npu.samples import CDO, CORE, PDI, XCLBIN, control_elf, stream_bytes
 from tests.npu.test_files import UNPATCHED
 
@@ -69,3 +71,47 @@ def test_damage_gives_a_result_or_a_format_error(read, data):
         except FormatError:
             refused += 1
     assert 0 < refused < MUTATIONS
+
+
+def damage_section_table(data, chance):
+    """Small numbers are the valid section types, links and entry sizes."""
+    damaged = bytearray(data)
+    (table,) = struct.unpack_from("<I", data, 32)
+    for _ in range(chance.randint(1, 3)):
+        value = chance.choice([chance.randrange(20), chance.randrange(len(data)), 0xFFFFFFFF])
+        struct.pack_into("<I", damaged, chance.randrange(table, len(data), 4), value)
+    return bytes(damaged)
+
+
+@pytest.mark.parametrize(
+    ("read", "data"), [READERS["elf"], (read_program, program_elf())], ids=["control", "program"]
+)
+def test_a_damaged_section_table_gives_a_result_or_a_format_error(read, data):
+    chance, refused = random.Random(0), 0
+    for _ in range(MUTATIONS):
+        try:
+            read(damage_section_table(data, chance))
+        except FormatError:
+            refused += 1
+    assert 0 < refused < MUTATIONS
+
+
+def noops(claimed, present):
+    size = 16 + 4 * present
+    return struct.pack("<6B2xII", 0, 1, 3, 6, 4, 1, claimed, size) + b"\5\0\0\0" * present
+
+
+def test_too_many_operations_are_refused_before_they_are_decoded():
+    with pytest.raises(FormatError, match="the limit is 4194304"):
+        txn.decode_header(noops(txn.MAX_OPERATIONS + 1, 1))
+    operations = txn.walk(noops(1, 100))
+    next(operations)
+    with pytest.raises(FormatError, match="1 operations, and there are more"):
+        next(operations)
+
+
+def test_what_the_drivers_heap_cannot_hold_is_refused():
+    with pytest.raises(FormatError, match="64 MiB"):
+        txn.decode(noops(1, txn.MAX_BYTES // 4))
+    with pytest.raises(FormatError, match="64 MiB"):
+        pdi.unwrap(PDI + bytes(txn.MAX_BYTES))

@@ -44,6 +44,7 @@ REFUSALS = {
     "line 2 is not one hexadecimal word": b"06030100\n0104 0008\n",
     "no .ctrltext section": elf_file([Section(".text", bytes(16))]),
     "names 'scratch-pad-mem'": control_elf(UNPATCHED, [(32, "scratch-pad-mem", 5, 0)]),
+    "names '9999": control_elf(UNPATCHED, [(32, "9" * 5000, 5, 0)]),
     "byte 36 is not of a shim BD": control_elf(UNPATCHED, [(36, "3", 5, 0)]),
     "byte 32 is not of a shim BD": control_elf(UNPATCHED, [(32, "3", 3, 0)]),
 }

@@ -36,6 +36,26 @@ def inspect(cli, tmp_path):
     return run
 
 
+def test_a_file_over_the_limit_is_refused(inspect, monkeypatch):
+    monkeypatch.setattr("npubench.npu.files.MAX_FILE_BYTES", len(XCLBIN) - 1)
+    status, _, error = inspect(large=XCLBIN)
+    assert status == 2
+    assert "the limit for a binary" in error
+
+
+def test_a_long_diff_starts_at_the_first_difference_and_has_a_limit(inspect, monkeypatch):
+    monkeypatch.setattr("npubench.report.listing.MAX_DIFF_LINES", 4)
+    header = txn.decode_header(stream_bytes("copy_4k_npu1_mlir-aie"))
+    old, new = (
+        txn.encode(header, [Write(0x200000, n + change * (n >= 10)) for n in range(30)])
+        for change in (0, 0x100)
+    )
+    _, text, _ = inspect(old=old, new=new)
+    assert "The first 11 lines are the same" in text
+    added = [row[-1] for row in rows(text) if row[:1] == ["+write"]]
+    assert added == [f"{0x100 + n:#010x}" for n in range(10, 14)]
+
+
 def rows(text):
     return [line.split() for line in text.splitlines()]
 

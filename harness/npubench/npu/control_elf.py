@@ -3,6 +3,7 @@
 XRT patches buffer addresses into such a stream on the host, guided by the file's relocations.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from npubench.npu.registers import Role, locate
 from npubench.npu.xclbin import FIRST_BUFFER_ARGUMENT
 
 _SECTION = ".ctrltext"
+_NUMBER = re.compile("[0-9]{1,9}")
 _SHIM_ADDRESS = 5  # the relocation type of a shim BD's 48-bit address
 _TYPE_IN_ADDEND = 1  # the ABI version that keeps the type in the addend's low four bits
 
@@ -89,9 +91,9 @@ def _patch(relocation: _Relocation, written: dict[int, _WrittenBd]) -> tuple[int
     position, kind, symbol, addend = relocation
     if kind != _SHIM_ADDRESS or position not in written:
         raise FormatError(f"the relocation at byte {position} is not of a shim BD's address")
-    argument = int(symbol) - FIRST_BUFFER_ARGUMENT if symbol.isdecimal() else -1
-    if not 0 <= argument < 1 << 32:
-        raise FormatError(f"the relocation at byte {position} names {symbol!r}, not a buffer")
+    argument = int(symbol) - FIRST_BUFFER_ARGUMENT if _NUMBER.fullmatch(symbol) else -1
+    if argument < 0:
+        raise FormatError(f"the relocation at byte {position} names {symbol[:40]!r}, not a buffer")
     address, words, operation_end = written[position]
     # XRT adds to the address in the BD, whereas a patch operation replaces it.
     descriptor = bd.decode(Kind.SHIM, words)

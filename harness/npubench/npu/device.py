@@ -18,6 +18,7 @@ L1_BANK_BYTES = 16 << 10
 L2_BYTES = 512 << 10
 L2_BANKS = 16
 L2_BANK_WIDTH = 16  # bytes; neighbouring groups of this size lie in neighbouring banks
+HEAP_BYTES = 64 << 20  # in which npu1's driver keeps control streams and PDIs
 
 
 class Kind(StrEnum):

@@ -1,11 +1,14 @@
 """The forms in which a control stream is kept in a file."""
 
 import codecs
+import io
 import re
-import struct
 
 from npubench.npu import control_elf, elf, pdi, txn, xclbin
+from npubench.npu.device import WORD
 from npubench.npu.errors import FormatError
+
+MAX_FILE_BYTES = 4 * txn.MAX_BYTES  # room for the longest control stream, as hex text
 
 _HEX_WORD = re.compile(rb"(0[xX])?[0-9a-fA-F]{1,8}")
 
@@ -26,10 +29,11 @@ def control_stream(data: bytes) -> bytes:
 
 
 def _from_hex(text: bytes) -> bytes:
-    words = []
-    for number, line in enumerate(map(bytes.strip, text.splitlines()), start=1):
+    stream = bytearray()
+    lines = io.BytesIO(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    for number, line in enumerate(map(bytes.strip, lines), start=1):
         if _HEX_WORD.fullmatch(line):
-            words.append(int(line, 16))
+            stream += int(line, 16).to_bytes(WORD, "little")
         elif line:
             raise FormatError(f"not a control stream: line {number} is not one hexadecimal word")
-    return struct.pack(f"<{len(words)}I", *words)
+    return bytes(stream)

@@ -3,7 +3,7 @@
 import struct
 
 from npubench.npu.cdo import checksum
-from npubench.npu.device import WORD
+from npubench.npu.device import HEAP_BYTES, WORD
 from npubench.npu.errors import FormatError
 
 MAGIC = struct.pack("<4I", 0xDD, 0x11223344, 0x55667788, 0x99AABBCC)
@@ -63,6 +63,8 @@ def _read_header(pdi: bytes, offset: int, size: int, name: str) -> tuple[int, ..
 def unwrap(pdi: bytes) -> bytes:
     if not pdi.startswith(MAGIC):
         raise FormatError("not a PDI")
+    if len(pdi) > HEAP_BYTES:
+        raise FormatError(f"the PDI has {len(pdi)} bytes, and the limit is {HEAP_BYTES >> 20} MiB")
     table = _read_header(pdi, _TABLE, _TABLE_WORDS, "image header table")
     if table[_PARTITION_COUNT] != 1:
         raise FormatError(f"the PDI has {table[_PARTITION_COUNT]} partitions instead of one")

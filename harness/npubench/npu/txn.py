@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from npubench.npu.access import Access, BlockWrite, MaskPoll, MaskWrite, Write
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import ROWS, WORD, Device, Tile, device_of_generation
+from npubench.npu.device import HEAP_BYTES, ROWS, WORD, Device, Tile, device_of_generation
 from npubench.npu.errors import FormatError
 from npubench.npu.fields import Field, Register
 
-MAX_BYTES = 64 << 20  # the heap in which npu1's driver keeps instructions
+MAX_BYTES = HEAP_BYTES
+MAX_OPERATIONS = MAX_BYTES // (4 * WORD)  # a wait is the shortest that compilers write in bulk
 
 _HEADER = struct.Struct("<6B2xII")
 _VERSIONS = ((0, 1), (1, 0))
@@ -151,13 +152,18 @@ def operation_words(op: Operation) -> tuple[int, ...]:
 def decode_header(data: bytes) -> Header:
     if len(data) < _HEADER.size:
         raise FormatError(f"truncated: {len(data)} bytes are too few for a control stream")
-    *fields, _, size = _HEADER.unpack_from(data)
+    *fields, count, size = _HEADER.unpack_from(data)
     header = Header(*fields)
     if (header.major, header.minor) not in _VERSIONS:
         raise FormatError(f"not a TXN control stream: version {header.major}.{header.minor}")
     if size != len(data) or size % WORD:
         cause = "truncated" if size > len(data) else "damaged"
         raise FormatError(f"{cause}: the header gives {size} bytes, and there are {len(data)}")
+    if size > MAX_BYTES or count > MAX_OPERATIONS:
+        raise FormatError(
+            f"the header gives {count} operations in {size} bytes, "
+            f"and the limit is {MAX_OPERATIONS} in {MAX_BYTES >> 20} MiB"
+        )
     return header
 
 
@@ -169,8 +175,11 @@ def walk(data: bytes) -> Iterator[tuple[Operation, int]]:
     """Each operation, and the byte offset at which it ends."""
     decode_one = _decode_compact if decode_header(data).major else _decode_padded
     words = struct.unpack(f"<{len(data) // WORD}I", data)
+    count = _HEADER.unpack_from(data)[-2]
     at, found = _HEADER.size // WORD, 0
     while at < len(words):
+        if found == count:
+            raise FormatError(f"the header gives {count} operations, and there are more")
         try:
             operation, size = decode_one(words, at)
         except IndexError:
@@ -178,17 +187,18 @@ def walk(data: bytes) -> Iterator[tuple[Operation, int]]:
         at += size
         found += 1
         yield operation, at * WORD
-    count = _HEADER.unpack_from(data)[-2]
     if count != found:
         raise FormatError(f"the header gives {count} operations, and there are {found}")
 
 
 def insert_patches(data: bytes, patches: Sequence[tuple[int, Patch]]) -> bytes:
     """Adds patches at these byte offsets, and keeps the rest of the stream in its own form."""
-    stream = bytearray(data)
-    for offset, patch in sorted(patches, reverse=True):
+    stream, copied = bytearray(), 0
+    for offset, patch in sorted(patches):
         words = operation_words(patch)
-        stream[offset:offset] = struct.pack(f"<{len(words)}I", *words)
+        stream += data[copied:offset] + struct.pack(f"<{len(words)}I", *words)
+        copied = offset
+    stream += data[copied:]
     *fields, count, _ = _HEADER.unpack_from(data)
     _HEADER.pack_into(stream, 0, *fields, count + len(patches), len(stream))
     return bytes(stream)

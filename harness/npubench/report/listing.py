@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from npubench.errors import InputError
@@ -14,6 +15,8 @@ from npubench.npu.device import DEVICES, WORD
 from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
 from npubench.report.disassembly import disassemble
+
+MAX_DIFF_LINES = 20_000  # difflib takes quadratic time
 
 _SECTION_NAMES = {section.value: section.name for section in xclbin.Section}
 
@@ -29,7 +32,10 @@ class Listing:
 
 def read_listing(path: Path) -> Listing:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(files.MAX_FILE_BYTES + 1)
+        if len(data) > files.MAX_FILE_BYTES:
+            raise InputError(f"{path}: the limit for a binary is {files.MAX_FILE_BYTES >> 20} MiB")
         if data.startswith(xclbin.MAGIC):
             return _xclbin(path, data)
         if data.startswith(pdi.MAGIC):
@@ -112,8 +118,19 @@ def compare(old: Listing, new: Listing) -> Iterator[str]:
         change = f"{after - before:>+10}" if after != before else ""
         yield f"{name:<15}{before:>10}{after:>10}{change}"
     yield ""
-    diff = difflib.unified_diff(_text(old), _text(new), str(old.path), str(new.path), lineterm="")
-    yield from list(diff) or ["The disassemblies are the same."]
+    yield from _diff(old, new)
+
+
+def _diff(old: Listing, new: Listing) -> Iterator[str]:
+    first, second = _text(old), _text(new)
+    if first == second:
+        yield "The disassemblies are the same."
+        return
+    if max(len(first), len(second)) > MAX_DIFF_LINES:
+        start = next(n for n, (a, b) in enumerate(zip_longest(first, second)) if a != b)
+        first, second = (lines[start : start + MAX_DIFF_LINES] for lines in (first, second))
+        yield f"The first {start} lines are the same. Up to {MAX_DIFF_LINES} more are compared."
+    yield from difflib.unified_diff(first, second, str(old.path), str(new.path), lineterm="")
 
 
 def _text(listing: Listing) -> list[str]:
