@@ -25,6 +25,7 @@ from npubench.simulator.engine.state import (
     memory_start,
 )
 from npubench.simulator.interpreter import Interpreter
+from npubench.simulator.limits import OUTPUT_WORK, TRIP_WORK
 from npubench.simulator.lock_rules import initial_values, lock_limits
 from npubench.simulator.profile import Profile
 
@@ -65,12 +66,13 @@ class Array:
         self.log = np.empty(self._set_up_cores(), np.uint32)
         self._cores_started = False
 
-    def begin_launch(self, moves_data: bool) -> None:
+    def begin_launch(self, moves_data: bool, allowed_work: int) -> None:
         """Time starts again, while locks, rings and memory stay as they were."""
         state = self.state
         for name in ("now", "step", "step_paid", "span_count", "idle_work", "bank_conflicts"):
             state[name] = 0
         state["moves_data"], state["control_waits"] = moves_data, NONE
+        state["work_left"] = allowed_work
         state["ended_at"] = state["paying_since"] = -1
         state["agents"]["busy_ns"] = state["channels"]["ready_at"] = 0
         state["tokens"]["claimed"] = state["tokens"]["issued"]
@@ -139,6 +141,7 @@ class Array:
             batch = min(behaviour.trips, max(1, _LOG_WORDS // sum(words[:OUTPUT])))
             pace = behaviour.pace(self.profile)
             core["phase"], core["trips"], core["batch"] = Phase.LOCKING, behaviour.trips, batch
+            core["trip_work"], core["output_work"] = TRIP_WORK + sum(words), OUTPUT_WORK
             core["trip_ns"] = pace.trip * self.profile.cycle_ns
             core["output_ns"] = pace.output * self.profile.cycle_ns
             core["access_rate"] = pace.loads_per_cycle

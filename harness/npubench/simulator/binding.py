@@ -5,6 +5,7 @@ lock that the BD acquires.
 """
 
 from dataclasses import dataclass
+from operator import mod
 
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import WORD, Tile
@@ -60,6 +61,8 @@ def _bind_matmul(loaded: Interpreter, tile: Tile, binding: MatmulBinding) -> Mat
             f"{tile}: give the keys tile and block, since the core's BDs say only that A, B and C "
             f"have {sizes[0]}, {sizes[1]} and {sizes[2]} bytes"
         )
+    if min(*binding.tile, *binding.block) < 1 or any(map(mod, binding.tile, binding.block)):
+        raise SimulationError(f"{tile}: the key tile is not made of whole blocks")
     core = MatmulCore(
         tile=binding.tile,
         block=binding.block,

@@ -23,7 +23,7 @@ from npubench.simulator.engine.state import (
     core_tile,
     lock_of,
 )
-from npubench.simulator.errors import DeadlockError, SimulationError
+from npubench.simulator.errors import DeadlockError, LimitError, SimulationError
 
 _LONGEST_CHAIN = 16  # links shown of a deadlock
 
@@ -60,6 +60,11 @@ class Diagnosis:
             return SimulationError(f"{who}: reads memory at {offset:#x} that was never written")
         if stop is Stop.TOKENS_PILE_UP:
             return SimulationError(f"{who}: more than {evidence} of its tokens are unclaimed")
+        if stop is Stop.OVERWORKED:
+            return LimitError(
+                f"{who}: the launch passes the simulator's limit of work, which is more than any "
+                f"matmul on buffers of these sizes needs; data may be circling without end"
+            )
         return DeadlockError(f"{who}: data circles on chip without end, and none reaches DRAM")
 
     def deadlock(self) -> DeadlockError:

@@ -13,5 +13,9 @@ class UnmodelledError(SimulationError):
     """The binary uses a feature that the simulator does not model."""
 
 
+class LimitError(UnmodelledError):
+    """The binary asks for more time or memory than the simulator gives a launch."""
+
+
 class UnboundError(UnmodelledError):
     """Nothing that the simulator can see says what a core does. The binary may well be right."""

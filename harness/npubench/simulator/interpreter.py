@@ -5,6 +5,7 @@ read when it is pushed; that is exact, because rewriting one before the task end
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -20,6 +21,7 @@ from npubench.npu.registers import Location, Role, locate
 from npubench.simulator.descriptors import on_chip_address, reach, restate
 from npubench.simulator.engine.state import NONE, Step, channel_id, lock_id, memory_start
 from npubench.simulator.errors import SimulationError, UnmodelledError
+from npubench.simulator.limits import allowed_work
 from npubench.simulator.routes import Switches
 from npubench.simulator.script import Cost, Script
 
@@ -40,11 +42,12 @@ class Interpreter:
     """The register file of a loaded design. `configuration` is the script of its CDO."""
 
     def __init__(self, device: Device, columns: int, commands: Iterable[Command]):
-        self.device, self.columns = device, columns
+        self.columns = columns
+        self.device = replace(device, columns=columns)  # a BD cannot reach beyond the partition
         self.registers: dict[int, int] = {}
         self.memory: dict[int, int] = {}  # what the CDO stores, by word of the engine's memory
         self.pushes: dict[Channel, int] = {}
-        self.rings: dict[Channel, range] = {}  # the descriptors of each endless task
+        self.rings: dict[Channel, range] = {}  # the descriptors of the CDO's endless tasks
         self._bds: dict[Slot, tuple[int, ...]] = {}
         self._patches: dict[Slot, txn.Patch] = {}
         self._users: dict[Slot, dict[int, int]] = {}  # by channel, the last task to run a BD
@@ -64,7 +67,8 @@ class Interpreter:
     def launch(self, operations: Iterable[txn.Operation], sizes: Sequence[int]) -> Script:
         """The script of one launch on buffers of these sizes in bytes."""
         self._sizes, self._starts = sizes, host_starts(sizes)
-        script = self._script = Script(list(self.configuration.descriptor_rows))
+        rings = list(self.configuration.descriptor_rows)
+        script = self._script = Script(rings, allowed_work=allowed_work(sizes))
         for operation in operations:
             if isinstance(operation, txn.Patch):
                 script.cost_rows.append((Cost.PATCH, 1))
@@ -161,6 +165,8 @@ class Interpreter:
         self._script.cost_rows.append((Cost.WAIT, wait.cols * wait.rows))
         if wait.channel.tile.row or wait.rows > 1:
             raise UnmodelledError("a wait for a token from outside the shim row is not modelled")
+        if not (wait.cols and wait.rows):
+            raise SimulationError(f"a wait for {wait.channel} covers no tile")
         for channel in wait.channels:
             if channel.tile.col >= self.columns or channel.number >= RESOURCES[Kind.SHIM].channels:
                 raise SimulationError(f"a wait names {channel}, which does not exist")
@@ -191,7 +197,8 @@ class Interpreter:
         if loops_to is not None:
             if channel.tile.kind is Kind.SHIM:
                 raise UnmodelledError(f"{where}: an endless chain in a shim is not modelled")
-            self.rings[channel] = range(start + loops_to, start + len(chain))
+            if not self._loaded:  # a task behind an endless one never starts
+                self.rings.setdefault(channel, range(start + loops_to, start + len(chain)))
         executions = runs if loops_to is None else _FOR_EVER
         last_follows = NONE if loops_to is None else start + loops_to
         for index, (bd_id, fields) in enumerate(chain.items(), start=1):

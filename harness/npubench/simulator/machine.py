@@ -26,8 +26,9 @@ from npubench.simulator.engine.state import (
     Stop,
     Work,
 )
-from npubench.simulator.errors import SimulationError
+from npubench.simulator.errors import LimitError, SimulationError
 from npubench.simulator.interpreter import Interpreter, host_starts
+from npubench.simulator.limits import MAX_SPANS
 from npubench.simulator.profile import Profile, default_profile
 from npubench.simulator.script import Script
 
@@ -74,7 +75,7 @@ class Machine:
         header, self._operations = txn.decode(insts)
         self._device = header.device
         partition = container.decode(xclbin)
-        if partition.columns > self._device.columns:
+        if not 1 <= partition.columns <= self._device.columns:
             raise SimulationError(
                 f"the xclbin wants {partition.columns} columns, "
                 f"and {self._device.name} has {self._device.columns}"
@@ -142,7 +143,7 @@ class Machine:
             steps = np.concatenate([array.loaded.configuration.steps, steps])
         else:
             descriptors[: len(self._rings)] = self._rings
-        array.begin_launch(moves_data=host is not None)
+        array.begin_launch(host is not None, script.allowed_work)
         host = np.zeros(0, np.uint32) if host is None else host
         work = Work(steps, descriptors, host, array.log, np.zeros(timeline * _TIMELINE_SPANS, SPAN))
         spans = _run_to_the_end(array, work)
@@ -182,12 +183,15 @@ def warm_up() -> None:
 
 def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
     """Gives the timeline, in which a channel's spans name its BDs."""
-    state, spans = array.state, []
+    state, spans, span_count = array.state, [], 0
     while True:
         stop = Stop(run(array.states, work))
         if state["span_count"]:
             spans.append(work.timeline[: state["span_count"]].copy())
+            span_count += state["span_count"]
             state["span_count"] = 0
+            if span_count > MAX_SPANS:
+                raise LimitError(f"the timeline passes the simulator's limit of {MAX_SPANS} spans")
         if stop is Stop.ARITHMETIC:
             array.compute(int(state["culprit"]))
         elif stop is Stop.QUIET and state["ended_at"] < 0:

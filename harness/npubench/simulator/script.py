@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from npubench.simulator.descriptors import Descriptor
 from npubench.simulator.engine.state import DESCRIPTOR, STEP, Step
+from npubench.simulator.errors import LimitError
+from npubench.simulator.limits import MAX_DESCRIPTORS, MAX_STEPS
 
 
 class Cost(IntEnum):
@@ -33,9 +35,14 @@ class Script:
     words_read: int = 0
     words_written: int = 0
     outputs: set[int] = field(default_factory=set)  # the arguments that it writes
+    allowed_work: int = 0
 
     def add_step(self, kind: Step, target: int, value: int, runs: int = 0, token: int = 0) -> None:
         self.step_rows.append((kind, target, value, runs, token, len(self.cost_rows)))
+        if len(self.step_rows) > MAX_STEPS:
+            raise LimitError(f"the binary passes the simulator's limit of {MAX_STEPS} steps")
+        if len(self.descriptor_rows) > MAX_DESCRIPTORS:
+            raise LimitError(f"its tasks pass the simulator's limit of {MAX_DESCRIPTORS} BDs")
 
     @cached_property
     def steps(self) -> NDArray[np.void]:

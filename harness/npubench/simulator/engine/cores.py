@@ -50,6 +50,7 @@ def step_core(state: Record, work: Work, agent: int) -> None:
         core.held += 1
     if state.moves_data:
         _log_inputs(state, work, agent)
+    state.work_left -= core.trip_work + (0 if core.trip else core.output_work)
     note_operand_conflicts(state, core)
     duration = core.trip_ns + core.stall_ns + (0.0 if core.trip else core.output_ns)
     core.phase, core.stall_ns = Phase.BUSY.value, 0.0

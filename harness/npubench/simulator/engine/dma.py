@@ -95,6 +95,7 @@ def _start_segment(state: Record, work: Work, source_id: int) -> None:
         state.channels[agent].phase = Phase.BUSY.value
         touches_host |= state.channels[agent].shim_slot != NONE
     source.duration += lost
+    state.work_left -= words * (1 + source.sink_count)
     if touches_host:
         _weigh_flow(state, work, source_id)
         source.phase = Phase.STARTING.value

@@ -42,9 +42,13 @@ def _build(sources: str) -> Callable[[NDArray[np.void], Work], int]:
                 step_core(state, work, agent)
             else:
                 step_control(state, work)
-            state.idle_work += _EVENT_WORK if agent != CONTROL else 0
+            if agent != CONTROL:
+                state.idle_work += _EVENT_WORK
+                state.work_left -= _EVENT_WORK
             if state.idle_work > _SPIN_LIMIT:
                 halt(state, Stop.SPINNING.value, agent, 0)
+            if state.work_left < 0:
+                halt(state, Stop.OVERWORKED.value, agent, 0)
         return int(state.stop)
 
     return run

@@ -42,7 +42,7 @@ NONE = -1
 LOCK_MAX = VALUE.maximum
 MAX_TASKS = QUEUE_DEPTH + 1  # one running, and the rest waiting
 MAX_TOKENS = 64  # unclaimed on one channel
-MAX_SINKS = COLUMNS * ROWS
+MAX_SINKS = COLUMNS * sum(RESOURCES[Tile(0, row).kind].channels for row in range(ROWS))
 MAX_FLOWS = 2 * SHIM_INPUTS
 CHUNK_WORDS = 2048  # a stream moves this many at a time, which stays in the host's cache
 L1_START = COLUMNS * L2_BYTES // WORD  # on-chip memory is one array: every L2, then every L1
@@ -117,6 +117,7 @@ class Stop(IntEnum):
     UNWRITTEN = 7  # evidence: the word
     TOKENS_PILE_UP = 8
     SPINNING = 9
+    OVERWORKED = 10
 
 
 def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -168,6 +169,7 @@ _OPERAND = _record(
 )
 _CORE = _record(
     *_ints("phase held trip trips logged batch"),  # held: operands whose lock it has
+    *_ints("trip_work output_work"),
     *_floats("trip_ns output_ns stall_ns started_at due access_rate"),
     ("operands", _OPERAND, (OUTPUT + 1,)),
 )
@@ -180,7 +182,7 @@ _DRAM = _record(
 )
 STATE = _record(
     *_ints("stop culprit evidence moves_data serial event_count step step_paid control_waits"),
-    *_ints("span_count idle_work random"),
+    *_ints("span_count idle_work work_left random"),
     *_floats("now ended_at paying_since cycle_ns jitter bank_conflicts"),
     ("dram", _DRAM),
     ("events", _EVENT, (AGENTS,)),
