@@ -12,7 +12,7 @@ from npubench.backends.interface import Figures, Outcome, Variants
 from npubench.backends.remembering import recall_simulation, remember_simulation, simulation_key
 from npubench.cases.case import Case
 from npubench.host import processor
-from npubench.simulator.errors import DeadlockError, SimulationError, UnboundError
+from npubench.simulator.errors import DeadlockError, SimulationError, UnmodelledError
 from npubench.simulator.machine import Machine, warm_up
 from npubench.simulator.profile import Profile, select_profile
 from npubench.status import FAILURES, Status
@@ -24,7 +24,7 @@ _TIMING_ONLY = "not checked: timed without moving data"
 
 
 def failure_of(error: SimulationError) -> Outcome:
-    if isinstance(error, UnboundError):
+    if isinstance(error, UnmodelledError):
         return Outcome(Status.SKIPPED, f"not simulated: {error}")
     return Outcome(Status.TIMEOUT if isinstance(error, DeadlockError) else Status.ERROR, str(error))
 

@@ -15,8 +15,8 @@ Cell = bool | int | str  # a value as it stands in a result column
 
 LARGEST_NUMBER = 2**32
 
-_TIMES = "x*\N{MULTIPLICATION SIGN}"
-_SWITCH_WORDS = {
+TIMES = "x*\N{MULTIPLICATION SIGN}"
+SWITCH_WORDS = {
     **dict.fromkeys(("true", "on", "yes", "1"), True),
     **dict.fromkeys(("false", "off", "no", "0"), False),
 }
@@ -102,9 +102,9 @@ class Switch(Kind):
     cell_type = bool
 
     def parse(self, text: str) -> bool:
-        if fold(text) not in _SWITCH_WORDS:
+        if fold(text) not in SWITCH_WORDS:
             raise InputError("write true or false")
-        return _SWITCH_WORDS[fold(text)]
+        return SWITCH_WORDS[fold(text)]
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Numbers(Kind):
 
     def parse(self, text: str) -> tuple[int, ...]:
         inside = text.lower().strip(" \t[]()")
-        parts = re.split(rf"\s*[,{_TIMES}]\s*", inside) if inside else []
+        parts = re.split(rf"\s*[,{TIMES}]\s*", inside) if inside else []
         if self.length not in (None, len(parts)):
             raise InputError(f"write {self.length} numbers joined by '{self.separator}'")
         return tuple(Number(self.minimum).parse(part) for part in parts)
@@ -144,7 +144,7 @@ class Numbers(Kind):
 
     def split(self, text: str) -> list[str]:
         # Commas list tuples only when something else joins the numbers of each.
-        return text.split(",") if set(text.lower()) & set(_TIMES) else [text]
+        return text.split(",") if set(text.lower()) & set(TIMES) else [text]
 
 
 @dataclass(frozen=True)
@@ -152,14 +152,14 @@ class Choice(Kind):
     choices: tuple[str, ...]
 
     def parse(self, text: str) -> str:
-        spellings = self._spellings()
+        spellings = self.spellings()
         if fold(text) in spellings:
             return spellings[fold(text)]
         nearest = get_close_matches(fold(text), spellings, n=1, cutoff=0.5)
         guess = f"did you mean '{spellings[nearest[0]]}'? " if nearest else ""
         raise InputError(f"{guess}Known values: {', '.join(self.choices)}")
 
-    def _spellings(self) -> Mapping[str, str]:
+    def spellings(self) -> Mapping[str, str]:
         return {
             spelling: choice
             for choice in self.choices
