@@ -46,6 +46,5 @@ if [ -f "$tonight" ]; then
 fi
 
 # A red night needs its dashboard most.
-npubench changes --results "$history" && npubench report --results "$history" \
-    --out "$out/index.html" || [ "$status" -ne 0 ] || status=2
+npubench report --results "$history" --out "$out/index.html" || [ "$status" -ne 0 ] || status=2
 exit "$status"

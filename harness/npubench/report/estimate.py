@@ -19,7 +19,7 @@ def estimate_lines(estimate: "pd.Series[float]") -> list[str]:
 
 
 def _count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

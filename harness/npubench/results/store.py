@@ -69,6 +69,16 @@ class RunWriter:
         except OSError as error:
             _log.warning("%s stays one file a case: %s", self._parts, error.strerror or error)
 
+    def finish_for_killed(self) -> None:
+        """Merges the rows that a dead process of the same name left."""
+        if self._merged.exists():
+            return
+        if self._retired_parts.exists():
+            self._retired_parts.rename(self._parts)
+        with self:
+            for table in filter(None, map(_read_or_skip, sorted(_parquet_files(self._parts)))):
+                self._rows += table.to_pylist()
+
     def _merge(self) -> None:
         with atomic_write(self._merged) as file:
             pq.write_table(to_table(self._rows), file, compression="zstd")

@@ -12,11 +12,13 @@ from typing import Any, Generic, TypeVar
 
 from npubench.errors import InputError, UnavailableError
 from npubench.npu.device import DEVICES
+from npubench.sweep.matrix import blame
 
 _CONNECT_S = 10
 _PATIENCE_S = 15  # for a worker to join, or to be restarted
 _POLL_S = 0.5
 _TRANSFER_S = 120
+_LOST = "the connection to the scheduler is lost"
 
 _log = logging.getLogger(__name__)
 
@@ -34,8 +36,6 @@ class Cluster:
     """It connects when first asked, so that bad input is found first."""
 
     def __init__(self, address: str) -> None:
-        if not address.strip():  # Dask would start a cluster of its own
-            raise InputError("--scheduler needs an address, such as tls://HOST:8786")
         self._address = address
 
     def close(self) -> None:
@@ -114,16 +114,17 @@ class Cluster:
                 "--scheduler needs Dask: install npubench with its extra, npubench[dask]. "
                 "In a checkout: pip install '.[dask]'"
             ) from None
+        with blame(f"--scheduler {self._address}"):
+            _require_valid(self._address)
+        # It logs a traceback for each fault that this class reports in a line.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         with self._talking():
-            try:
-                return Client(self._address, timeout=_CONNECT_S, set_as_default=False)
-            except ValueError as error:
-                raise InputError(f"--scheduler {self._address}: {error}") from None
+            return Client(self._address, timeout=_CONNECT_S, set_as_default=False)
 
     def _workers(self) -> dict[str, Any]:
         client = self._client
         if client.status != "running":
-            raise self._unusable("the connection to the scheduler is lost")
+            raise self._unusable(_LOST)
         with self._talking():
             workers: dict[str, Any] = client.scheduler_info(n_workers=-1)["workers"]
         return workers
@@ -142,11 +143,36 @@ class Cluster:
         except Exception as error:
             if isinstance(error, (InputError, UnavailableError, *let_through)):
                 raise
+            if "_client" in vars(self) and self._client.status != "running":
+                raise self._unusable(_LOST) from None
             cause = f" ({error.__cause__})" if error.__cause__ else ""
             raise self._unusable(f"{type(error).__name__}: {error}{cause}") from None
 
     def _unusable(self, cause: str) -> UnavailableError:
         return UnavailableError(f"--scheduler {self._address}: {cause}")
+
+
+def _require_valid(address: str) -> None:
+    """A Dask client that fails on one of these stays open, and stalls the exit."""
+    from distributed import Security
+    from distributed.comm import get_address_host_port, parse_address
+
+    try:
+        scheme, (_, port) = parse_address(address)[0], get_address_host_port(address)
+    except ValueError:
+        scheme, port = "", 0
+    if scheme not in ("tcp", "tls") or not 0 < port < 2**16:
+        raise InputError("write tls://HOST:PORT or tcp://HOST:PORT")
+    try:
+        security = Security().get_connection_args("client")
+    except OSError as error:
+        raise InputError(f"cannot read the files in distributed.comm.tls: {error}") from None
+    if scheme == "tls" and not security["ssl_context"]:
+        raise InputError(
+            "Dask's configuration needs ca-file and client.cert in distributed.comm.tls"
+        )
+    if scheme == "tcp" and security["require_encryption"]:
+        raise InputError("Dask's configuration requires encryption, so write tls://HOST:PORT")
 
 
 def _call(task: Task[Answer]) -> Answer:

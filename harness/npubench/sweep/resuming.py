@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
 from npubench.results.schema import SCHEMA, Row
-from npubench.results.store import load, new_run_id
+from npubench.results.store import RunWriter, load, new_run_id
 from npubench.sweep.terms import Terms
 
 _FOLDER = "_runs"  # pandas passes over a name that starts with "_"
@@ -61,6 +61,8 @@ def begin(results: Path, terms: Terms, earlier: Earlier | None) -> Iterator[str]
         record = _Record(**terms.model_dump(), started_ns=time.time_ns())
         if earlier:
             record.contents = earlier.record.contents | terms.contents
+            for parts in [path for path in results.glob(f"*{run_id}*") if path.is_dir()]:
+                RunWriter(results, parts.name.removeprefix("_")).finish_for_killed()
         if not earlier or record.contents != earlier.record.contents:
             with atomic_write(results / _FOLDER / f"{run_id}.json") as file:
                 file.write(record.model_dump_json(indent=1).encode() + b"\n")

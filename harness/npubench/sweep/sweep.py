@@ -74,6 +74,8 @@ class _Sweep:
 
     @property
     def rest(self) -> list[Group]:
+        if not self.rows:
+            return [*self.groups]
         return only(self.groups, lambda case: _identity(case) not in self.rows)
 
     def terms(self, matrix: MatrixSource) -> Terms:
