@@ -61,7 +61,7 @@ def value_schema(kind):
 
 def schema():
     properties = {}
-    for name, key in KEYS.items():
+    for name in KEYS:
         one = {"$ref": f"#/definitions/{name}"}
         sweep = {"type": "array", "items": one, "minItems": 1}
         properties[name] = {"description": MEANINGS[name], "anyOf": [one, sweep]}
