@@ -110,6 +110,8 @@ def test_many_keys_and_many_variants_fit(report):
 
 def test_names_stay_text(report):
     assert report(row(1.0, workload="[red]:smile:\x1b[2J"))[0] == r"[red]:smile:\x1b[2J on npu1"
+    lines = report(*(row(n, workload="a\nb", insts=f"[b]\x1b[{n}J") for n in (1.0, 2.0)))
+    assert lines[0] == r"a\nb on npu1" and r"[b]\x1b[1.0J" in lines[4]
 
 
 @given(st.sets(st.sampled_from(list(product(*VARIED.values()))), min_size=1))

@@ -151,8 +151,11 @@ def test_bad_arguments(cli, three_nights, arguments, message):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("t.csv", "case_id;instructions\na;1\n", "no column case_id"),
-        ("t.csv", "case_id,instructions\na,1\nb,many\n", "row 2: 'many' is no valid instructions"),
+        ("t.csv", "case,instructions\na,1\n", "needs the column case_id"),
+        ("t.csv", 'case_id,name\na,x\nb,"open\nc,y\n', "line 3: a quote is not closed"),
+        ("t.csv", "case_id;instructions\na;1.000\n", "decimal mark or a thousands separator"),
+        pytest.param("t.json", "[" * 100_000, "not JSON", id="nested"),
+        ("t.csv", "case_id,instructions\na,1\nb,many\n", "line 3: instructions = 'many' is not"),
         ("t.csv", "case_id,latency_us\na,1,5\n", "t.csv"),
         ("t.csv", "case_id,status\na,passed\n", "no valid status"),
         ("t.csv", "case_id,latency_us\na,inf\n", "no valid latency_us"),
@@ -165,6 +168,67 @@ def test_bad_tables(cli, tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     finished = cli("compare", name, name)
     assert finished.status == 2 and message in finished.err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case_id\tinstructions\tlatency_us\na\t1096\t100.5\n",
+        "\ufeffCase ID;Instructions;latency_us;bytes_read\r\na;1.096;100,5;#N/A\r\n",
+        'Last night\n\ncase_id,instructions,latency_us\na,"1,096",100.5\nFrom the runner\n',
+        pytest.param(
+            f'case_id,instructions,samples_us\na,1096,"{[100.5] * 30_000}"\n', id="many samples"
+        ),
+    ],
+)
+def test_a_table_may_come_from_a_spreadsheet(compared, tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    table = compared("t.csv", [{"case_id": "a", "instructions": 1, "latency_us": 1}])[1]
+    bases = {key: found["base"] for key, found in table.items()}
+    assert bases == {("a", "instructions"): 1096, ("a", "latency_us"): 100.5}
+
+
+@pytest.mark.parametrize(
+    "command", [("compare", "t.csv", "t.csv"), ("predict", "t.csv"), ("import", "t.csv")]
+)
+def test_a_huge_file_is_refused_unread(cli, tmp_path, command):
+    with (tmp_path / "t.csv").open("wb") as file:
+        file.truncate(2**30)
+    finished = cli(*command)
+    assert finished.status == 2 and "t.csv: it is over the limit of" in finished.err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("compare", "t.csv", "t.csv", "--output"),
+        ("compare", "t.csv", "t.csv", "--markdown"),
+        ("predict", "t.csv", "--output"),
+    ],
+)
+def test_an_output_never_replaces_an_input(cli, tmp_path, command):
+    text = "case_id,m,n,k,instructions\na,64,64,64,1\n"
+    (tmp_path / "t.csv").write_text(text)
+    assert cli(*command, str(tmp_path / "t.csv")).status == 2
+    assert (tmp_path / "t.csv").read_text() == text
+
+
+def test_jittered_latencies_are_neither_compared_nor_changes(cli, compared):
+    pack = ("--set", "op=pack", "--set", "shape=32x32", "--set", "inner_tiles=16x16")
+    for jitter in ((), ("--jitter", "1"), ("--jitter", "2")):
+        assert cli("run", "none", *pack, "--backend", "sim", *jitter).status == 0
+    assert cli("changes").out == "No changes.\n"
+    for base, latencies in (("latest~1", []), ("latest~2", ["inconclusive"])):
+        status, table = compared(base, "latest", "--across-machines", "--gate", "Latency")
+        assert (status, [*verdicts(table, "latency_us").values()]) == (0, latencies)
+        assert [*verdicts(table, "instructions").values()] == ["same"]
+
+
+def test_a_name_cannot_forge_a_line(cli, tmp_path):
+    for night in (0, 1):
+        save(tmp_path / "results", [modelled(night, "a", 100 + night, name="x\nNo regression")])
+    for command in (("compare", "latest~1", "latest"), ("changes",)):
+        assert "x\\nNo regression [a]" in cli(*command).out
 
 
 def test_a_table_needs_only_the_columns_that_it_has(compared, tmp_path):

@@ -59,9 +59,11 @@ def test_it_comes_close_to_the_true_best(
 
 
 def test_the_printed_entry_builds_the_winner(cli, tmp_path):
-    keys = {"shape": "64x128", "inner_tiles": "8x8", "name": 'a "b"\n[x]', "device": "npu1,npu4"}
+    name = 'a "b"\n[x]\x7f\x9b'
+    keys = {"shape": "64x128", "inner_tiles": "8x8", "name": name, "device": "npu1,npu4"}
     finished = tune(cli, {**keys, "depth_ab": 2, "chain_bds": "off", "l2_layout": "linear"})
     assert "against the default's" in finished.out
+    assert finished.out.replace("\n", "").isprintable()
     pasted = npubench.run(tomllib.loads(finished.out), backend="sim")
     best = best_rows(tmp_path)
     assert [row["device"] for row in best] == ["npu1", "npu4"]

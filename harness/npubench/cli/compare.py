@@ -50,10 +50,11 @@ def command(
     from npubench.results.selection import Selector
 
     gates = comparison.parse_metrics(gate or comparison.DEFAULT_GATES, comparison.GATES)
+    inputs = Path(base), Path(new)
     if output:
-        prepare_export(output)
+        prepare_export(output, *inputs)
     for path in filter(None, (markdown, junit)):
-        prepare_file(path)
+        prepare_file(path, *inputs)
     select = Selector(results)
     old, now = select(base), select(new)
     history = select.history_of(old, now)

@@ -20,4 +20,5 @@ def command(
 
     for file in files:
         added, known = import_history(file, results)
-        echo(printable(f"{file}: {added} runs added to {results}, {known} were there already"))
+        news = f"{added} run{'s' * (added != 1)} added to {results}, {known} were there already"
+        echo(printable(f"{file}: {news}"))

@@ -8,6 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from npubench.text import printable
+
 _log = logging.getLogger(__name__)
 
 
@@ -30,13 +32,14 @@ def command(
 
     lines, requested = read_sheet(sheet), load_profile(profile) if profile else None
     if output:
-        prepare_export(output)
+        prepare_export(output, sheet)
     predictions = predict(lines, requested)
     with TemporaryDirectory() as scratch:
         file = output or Path(scratch, "predictions.csv")
         export(as_table(predictions), file)
         if not output:
-            print(file.read_text(encoding="utf-8"), end="")
+            text = file.read_text(encoding="utf-8")
+            print(printable(text) if sys.stdout.isatty() else text, end="")
     missing = [prediction for prediction in predictions if prediction.latency_us is None]
     for prediction in missing:
         _log.warning("%s: %s", prediction.line.id, prediction.detail)

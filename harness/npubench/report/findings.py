@@ -7,6 +7,7 @@ from npubench.results.changes import LATENCY, Change
 from npubench.results.comparison import STATUS, Finding, Verdict
 from npubench.results.selection import short_commit
 from npubench.results.tables import MEASURED, MODEL
+from npubench.text import printable_line
 
 HEADINGS = {
     Verdict.FAILING: "Newly failing",
@@ -44,7 +45,8 @@ def effect_text(finding: Finding) -> str:
 
 
 def case_text(item: Finding | Change) -> str:
-    return item.case_id if item.name == item.case_id else f"{item.name} [{item.case_id}]"
+    text = item.case_id if item.name == item.case_id else f"{item.name} [{item.case_id}]"
+    return printable_line(text)
 
 
 def describe(finding: Finding) -> str:

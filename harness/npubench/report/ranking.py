@@ -15,6 +15,7 @@ Record = Mapping[str, Any]  # a result row, with None for null
 Pattern = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
 
 ANY = "any"
+SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,26 @@ from rich.text import Text
 
 from npubench.npu.kernels import Kernel
 from npubench.report.builds import Pair, pairs_by_build, verdict
-from npubench.report.ranking import ANY, Entry, Pattern, Record, is_tie, patterns, rank, varied_keys
+from npubench.report.ranking import (
+    ANY,
+    SOURCE_WORDS,
+    Entry,
+    Pattern,
+    Record,
+    is_tie,
+    patterns,
+    rank,
+    varied_keys,
+)
 from npubench.status import FAILURES, Status
 from npubench.sweep.rows import REPRODUCE
-from npubench.text import printable
+from npubench.text import printable, printable_line
 
 WIDTH = 100
 _FIGURES_WIDTH = 54  # rank, latency, instructions, words and ratio, with their padding
 _PREDICTED_WIDTH = 11
 _MOST_ENTRIES = 40
 _MOST_PATTERNS = 4
-_SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
 
 Varied = Mapping[str, Sequence[str]]
 
@@ -37,7 +46,7 @@ def print_run(frame: pd.DataFrame, results: Path) -> None:
     for row in rows:
         sections[row["workload"], row["device"]].append(row)
     for (workload, device), variants in sections.items():
-        console.print(_text(f"{workload} on {device}", "bold"))
+        console.print(_text(printable_line(f"{workload} on {device}"), "bold"))
         for part in _section(variants):
             console.print(part)
         console.print()
@@ -54,7 +63,7 @@ def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
     if len(labels := list(dict.fromkeys(row["compiler"] for row in rows))) > 1:
         varied.pop("toolchain", None)
         varied = {"compiler": labels, **varied}
-    for source in _SOURCE_WORDS:
+    for source in SOURCE_WORDS:
         entries = rank(row for row in rows if row["latency_source"] == source)
         yield from _ranking(entries, varied, labels)
     for pairs in pairs_by_build(rows):
@@ -72,7 +81,7 @@ def _builds(pairs: Sequence[Pair]) -> Iterator[RenderableType]:
     table.add_column("variant", overflow="fold")
     for row in (base, other):
         table.add_column(_text(f"{row['compiler']}\nwords"), justify="right")
-    source = _SOURCE_WORDS[base["latency_source"]]
+    source = SOURCE_WORDS[base["latency_source"]]
     for heading in ("words\nratio", f"{source}\nlatency ratio"):
         table.add_column(heading, justify="right", no_wrap=True)
     for pair in pairs[:_MOST_ENTRIES]:
@@ -111,7 +120,7 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
         max(map(len, [*key.split("_"), *(line[i] for group in lines for line in group)]))
         for i, key in enumerate(varied)
     ]
-    source = _SOURCE_WORDS[reference.figures["latency_source"]]
+    source = SOURCE_WORDS[reference.figures["latency_source"]]
     predicted = ["modelled\nus"] if source == "measured" else []
     room = WIDTH - _FIGURES_WIDTH - _PREDICTED_WIDTH * len(predicted)
     column_a_key = sum(widths) + 2 * len(widths) <= room
@@ -136,7 +145,7 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
         figures = entry.figures
         table.add_row(
             f"{entry.rank}{'=' if sharers[entry.rank] > 1 else ''}",
-            *keys,
+            *map(printable, keys),
             latency,
             *(_prediction(figures) for _ in predicted),
             f"{figures['instructions']:,}",

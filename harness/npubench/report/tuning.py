@@ -3,11 +3,10 @@
 import json
 from collections.abc import Iterator
 
+from npubench.report.ranking import SOURCE_WORDS
 from npubench.status import FAILURES, Status
 from npubench.text import printable
 from npubench.tuning.tune import Tuned
-
-_SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
 
 
 def tuned_lines(tuned: Tuned, column: str) -> Iterator[str]:
@@ -23,14 +22,19 @@ def tuned_lines(tuned: Tuned, column: str) -> Iterator[str]:
     yield from _comment(_gain(tuned, column))
     yield "[[workload]]"
     for key, cell in tuned.entry.items():
-        # JSON spells these values as TOML does.
-        yield f"{key} = {json.dumps(cell, ensure_ascii=False)}"
+        yield f"{key} = {_toml(cell)}"
+
+
+def _toml(cell: object) -> str:
+    """JSON spells these values as TOML does, but lets some control characters through."""
+    text = json.dumps(cell, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
 
 
 def _gain(tuned: Tuned, column: str) -> str:
     best, default = tuned.best, tuned.default
     is_latency = column == "latency_us"
-    label = f"{_SOURCE_WORDS[best['latency_source']]} {column}" if is_latency else column
+    label = f"{SOURCE_WORDS[best['latency_source']]} {column}" if is_latency else column
     value = ("{:,.1f}" if is_latency else "{:,}").format
     if column not in best:
         return f"Rows of back end {best['backend']} have no {column}, so the model chose."

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from npubench.cases.spelling import fold
 from npubench.errors import InputError
 from npubench.results.changes import DEFAULT_METRICS, LATENCY, ROUNDING
 from npubench.results.noise import Estimate, estimate
 from npubench.results.pairing import Pair, measurements, obstacle, pair_up
-from npubench.results.tables import COUNTS, MODEL, title
+from npubench.results.tables import COUNTS, JITTER, MODEL, title
 from npubench.status import FAILURES, Status
 
 STATUS, MISSING = "status", "missing"
@@ -61,7 +62,7 @@ class Finding:
 
 def parse_metrics(words: Iterable[str], allowed: Sequence[str]) -> list[str]:
     """From a flag that may be repeated or hold commas."""
-    names = [name.strip() for word in words for name in word.split(",")]
+    names = [fold(name) for word in words for name in word.split(",")]
     metrics = [LATENCY if name == "latency" else name for name in names]
     for metric in metrics:
         if metric not in allowed:
@@ -90,10 +91,7 @@ def compare(
         untimed = math.isnan(old[LATENCY]) + math.isnan(now[LATENCY])
         if untimed == 2 or not old["status"] == now["status"] == Status.OK:
             continue
-        reason = (
-            "not compared: only one side has it" if untimed else obstacle(old, now, across_machines)
-        )
-        if reason:
+        if reason := _why_untimed(old, now) if untimed else obstacle(old, now, across_machines):
             findings.append(_finding(now, LATENCY, Verdict.INCONCLUSIVE, note=reason))
         elif MODEL in (old["latency_source"], now["latency_source"]):
             findings.append(_modelled(pair))
@@ -124,6 +122,12 @@ def _finding(row: Any, metric: str, verdict: Verdict, **figures: Any) -> Finding
         figures |= {column: row[column] for column in ("latency_source", "conditions")}
     identity = row["case_id"], title(row), row["compiler"], row["device"]
     return Finding(*identity, metric, verdict, **figures)
+
+
+def _why_untimed(old: Any, now: Any) -> str:
+    if any(row["timing_profile"].endswith(JITTER) for row in (old, now)):
+        return "not compared: --jitter made one side random"
+    return "not compared: only one side has it"
 
 
 def _status(pair: Pair, gates: Collection[str]) -> Finding | None:

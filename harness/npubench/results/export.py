@@ -17,14 +17,16 @@ from npubench.files import atomic_write, prepare_folder
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def prepare_export(path: Path) -> None:
-    """Refuses, before any work, a file that `export` could not write."""
+def prepare_export(path: Path, *inputs: Path) -> None:
+    """Refuses, before any work, a file that `export` could not write, or must not replace."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: the ending must be one of {', '.join(_WRITERS)}")
-    prepare_file(path)
+    prepare_file(path, *inputs)
 
 
-def prepare_file(path: Path) -> None:
+def prepare_file(path: Path, *inputs: Path) -> None:
+    if path.exists() and any(file.exists() and file.samefile(path) for file in inputs):
+        raise InputError(f"{path}: it is also an input, which would be lost")
     if path.is_dir():
         raise InputError(f"{path}: it is a folder, and a file is needed")
     prepare_folder(path.parent)

@@ -1,8 +1,7 @@
 """Rows from the store or from anybody's exported table, in the one form that analysis takes."""
 
-import json
+import io
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -12,9 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from npubench.cases.spelling import fold
 from npubench.errors import InputError
 from npubench.npu.counts import Counts
 from npubench.results.export import FORMULA_STARTS
+from npubench.results.reading import parse_json, read_bounded
+from npubench.results.schema import SCHEMA
+from npubench.results.spreadsheet import BLANKS, Header, decimal_mark, read_cells, read_number
 from npubench.results.store import load, oldest_first
 from npubench.status import Status
 
@@ -22,12 +25,17 @@ MODEL, MEASURED = "model", "measured"
 COUNTS = (*(count.name for count in fields(Counts)), "bytes_read", "bytes_written")
 MACHINE = ("host", "processor", "power_mode")
 RUNTIME = ("xrt_version", "driver_version", "firmware_version")
+JITTER = "+jitter"  # ends the `timing_profile` of a run with --jitter
 
 _TEXTS = (
     *("run_id", "case_id", "compiler", "commit", "name", "workload", "device", "binary_hash"),
     *("backend", "latency_source", "timing_profile", "status", "detail", *MACHINE, *RUNTIME),
 )
 _SOURCE_OF_BACKEND = {"sim": MODEL, "xrt": MEASURED}
+_NUMBERS = (*COUNTS, "latency_us")
+_REALS = {column.name for column in SCHEMA if pa.types.is_floating(column.type)}
+_HEADER = Header(fold, lambda names: "case_id" in names, "the column case_id")
+_MOST_MIB = 512
 
 
 def read_history(folder: Path) -> pd.DataFrame:
@@ -44,9 +52,9 @@ def read_table(path: Path) -> pd.DataFrame:
     if reader is None:
         raise InputError(f"{path}: the ending must be one of {', '.join(_READERS)}")
     try:
-        return complete(_checked(reader(path)))
-    except (OSError, ValueError, pa.ArrowException, pd.errors.ParserWarning) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        return complete(_checked(reader(read_bounded(path, _MOST_MIB))))
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def complete(rows: pd.DataFrame) -> pd.DataFrame:
@@ -57,12 +65,14 @@ def complete(rows: pd.DataFrame) -> pd.DataFrame:
         )
     )
     rows = rows.astype(dict.fromkeys(_TEXTS, "string")).fillna(dict.fromkeys(_TEXTS, ""))
-    rows = rows.astype(dict.fromkeys((*COUNTS, "latency_us"), float))
+    rows = rows.astype(dict.fromkeys(_NUMBERS, float))
     implied = rows["backend"].map(_SOURCE_OF_BACKEND).astype("string").fillna("")
     rows["latency_source"] = rows["latency_source"].replace("", None).fillna(implied)
     rows["status"] = rows["status"].replace("", Status.OK.value)
     # A zero stands for a test that did not run.
     timed = (rows["status"] == Status.OK) & rows["latency_us"].between(0, math.inf, "neither")
+    # Jitter tests for races. The times that it gives are random, so no analysis may see them.
+    timed &= ~rows["timing_profile"].str.endswith(JITTER)
     rows["latency_us"] = rows["latency_us"].where(timed)
     rows["conditions"] = _conditions(rows)
     return oldest_first(rows)
@@ -86,12 +96,26 @@ def _describe(source: str, profile: str, host: str, processor: str, power_mode: 
     return (source or "timed") + (f" on {machine}" if machine else "")
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    if "case_id" not in pd.read_csv(path, nrows=0).columns.str.strip().str.lower():
-        raise ValueError("it has no column case_id: its first line must name them, with commas")
-    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-        rows = pd.read_csv(path, dtype=str, keep_default_na=False, index_col=False)
-    return rows.map(_unguarded)
+def _read_csv(content: bytes) -> pd.DataFrame:
+    delimiter, lines = read_cells(content, _HEADER)
+    # A line of one cell is a caption or a footnote, unless that is a case.
+    lines = {n: cells for n, cells in lines.items() if len(cells) > 1 or "case_id" in cells}
+    numbers = (c[name] for c in lines.values() for name in c.keys() & {*_REALS, *_NUMBERS})
+    mark = decimal_mark(numbers, delimiter)
+    return pd.DataFrame([_csv_row(n, cells, mark) for n, cells in lines.items()], dtype=object)
+
+
+def _csv_row(line: int, cells: dict[str, str], mark: str | None) -> dict[str, object]:
+    row: dict[str, object] = {name: _unguarded(cell) for name, cell in cells.items()}
+    for name in cells.keys() & {*_NUMBERS, "samples_us", "timestamp"}:
+        if cells[name].lower() in BLANKS:
+            del row[name]
+        elif name in _NUMBERS:
+            try:
+                row[name] = read_number(cells[name], mark)
+            except InputError as error:
+                raise InputError(f"line {line}: {name} = {cells[name]!r:.60} {error}") from None
+    return row
 
 
 def _unguarded(cell: str) -> str:
@@ -99,22 +123,22 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
-def _read_json(path: Path) -> pd.DataFrame:
-    records = json.loads(path.read_bytes())
+def _read_json(content: bytes) -> pd.DataFrame:
+    records = parse_json(content)
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise ValueError("a table in JSON is a list of records")
     return pd.DataFrame(records, dtype=object)
 
 
-_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    ".parquet": pd.read_parquet,
+_READERS: dict[str, Callable[[bytes], pd.DataFrame]] = {
+    ".parquet": lambda content: pd.read_parquet(io.BytesIO(content)),
     ".csv": _read_csv,
     ".json": _read_json,
 }
 
 
 def _checked(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.rename(columns=lambda name: str(name).strip().lower())
+    rows = rows.rename(columns=lambda name: fold(str(name)))
     if rows.columns.has_duplicates:
         raise ValueError(f"it has two columns named {rows.columns[rows.columns.duplicated()][0]}")
     rows = rows.astype(object).reset_index(drop=True).map(_stripped).dropna(how="all")

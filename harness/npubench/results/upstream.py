@@ -14,12 +14,14 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, Validatio
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
+from npubench.results.reading import parse_json, read_bounded
 from npubench.results.schema import SCHEMA_VERSION, Row, to_table
 from npubench.results.store import IMPORT_ORDER, load
 from npubench.results.tables import MEASURED
 from npubench.status import Status
 
 COMPILER = "iree-amd-aie"
+_MOST_MIB = 64
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -66,17 +68,15 @@ def import_history(path: Path, folder: Path) -> tuple[int, int]:
 
 def _read(path: Path) -> list[_Entry]:
     try:
-        return TypeAdapter(list[_Entry]).validate_python(json.loads(path.read_bytes()))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        return TypeAdapter(list[_Entry]).validate_python(parse_json(read_bounded(path, _MOST_MIB)))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{part!r}]" for part in first["loc"]) or "the top level"
         raise InputError(
             f"{path}: not a history of {COMPILER}: at {place}: {first['msg']}"
         ) from None
-    except ValueError as error:
-        raise InputError(f"{path}: not JSON: {error}") from None
 
 
 def _run_ids(entries: Sequence[_Entry]) -> Iterator[str]:
