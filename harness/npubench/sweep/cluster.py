@@ -145,7 +145,10 @@ class Cluster:
                 raise
             if "_client" in vars(self) and self._client.status != "running":
                 raise self._unusable(_LOST) from None
-            cause = f" ({error.__cause__})" if error.__cause__ else ""
+            root: BaseException = error
+            while root.__cause__:
+                root = root.__cause__
+            cause = f" ({root})" if root is not error and str(root) else ""
             raise self._unusable(f"{type(error).__name__}: {error}{cause}") from None
 
     def _unusable(self, cause: str) -> UnavailableError:
