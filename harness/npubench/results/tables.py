@@ -74,8 +74,9 @@ def complete(rows: pd.DataFrame) -> pd.DataFrame:
     # Jitter tests for races. The times that it gives are random, so no analysis may see them.
     timed &= ~rows["timing_profile"].str.endswith(JITTER)
     rows["latency_us"] = rows["latency_us"].where(timed)
+    rows = oldest_first(rows)
     rows["conditions"] = _conditions(rows)
-    return oldest_first(rows)
+    return rows
 
 
 def title(row: Any) -> str:
@@ -84,9 +85,24 @@ def title(row: Any) -> str:
 
 def _conditions(rows: pd.DataFrame) -> pd.Series:
     """What a latency depends on besides the case, in words. Equal text, comparable latencies."""
+    rows = rows.assign(
+        **{name: _inherited(rows, name) for name in ("timing_profile", "power_mode")}
+    )
     groups = rows.groupby(["latency_source", "timing_profile", *MACHINE], sort=False)
     words = np.array([_describe(*map(str, key)) for key in groups.size().index], dtype=object)
     return pd.Series(words[groups.ngroup().to_numpy(int)], rows.index, "string")
+
+
+def _inherited(rows: pd.DataFrame, column: str) -> pd.Series:
+    """A case that was never launched has none, and must stay in the series of its other rows."""
+    lacking = (rows[column] == "") & (rows["status"] != Status.OK)
+    known = rows[column].replace("", None)
+    if not lacking.any() or known.isna().all():
+        return rows[column]
+    for kin in ("run_id", "case_id"):
+        groups = known.groupby([rows[name] for name in (kin, "device", "latency_source", "host")])
+        known = known.mask(lacking, groups.ffill().fillna(groups.bfill()))
+    return known.fillna("")
 
 
 def _describe(source: str, profile: str, host: str, processor: str, power_mode: str) -> str:
