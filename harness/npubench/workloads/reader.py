@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 from iree.compiler import ir
@@ -29,6 +30,9 @@ _MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
     "linalg.copy": "copy",
 }
 _SET_UP = ("arith.constant", "tensor.empty", "tensor.splat", "linalg.fill")
+_DEEPEST = 500  # IREE's parser recurses, and ends the process if the stack runs out
+_TOKENS = re.compile(r'//.*|"[^"\n]*"|->|[<>]=|[][(){}<>]')
+_NESTING = {**dict.fromkeys("[({<", 1), **dict.fromkeys("])}>", -1)}
 _SUPPORTED = (
     "linalg.matmul, batch_matmul, pack, unpack or copy, or a matmul as linalg.generic or contract"
 )
@@ -97,6 +101,9 @@ def read(text: str) -> Function:
 
 
 def parse(text: str) -> ir.Module:
+    depths = accumulate(_NESTING.get(token[0], 0) for token in _TOKENS.finditer(text))
+    if any(depth > _DEEPEST for depth in depths):
+        raise InputError(f"its brackets nest deeper than the limit of {_DEEPEST}")
     try:
         return ir.Module.parse(text, ir.Context())
     except ir.MLIRError as error:
