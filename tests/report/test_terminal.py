@@ -89,6 +89,16 @@ def test_a_long_command_can_still_be_pasted(report):
     assert shlex.split(pasted.replace("\\\n", "")) == words
 
 
+def test_a_path_longer_than_a_line_can_still_be_pasted(capsys):
+    words = ["npubench", "run", "--set", "mlir=/" + "it's a folder/" * 20, "--seed", "0"]
+    failed = row(None, status="error", detail="wrong", command=shlex.join(words))
+    print_run(to_frame(to_table([failed])), Path("results"))
+    printed = capsys.readouterr().out
+    assert max(map(len, printed.splitlines())) <= 100
+    joined = printed.replace("\\\n", "").splitlines()
+    assert shlex.split(next(line for line in joined if "npubench" in line)) == words
+
+
 def test_many_keys_and_many_variants_fit(report):
     switches = ["stride_transfer", "subsumption", "fold_waits", "chain_bds"]
     rows = [

@@ -28,10 +28,11 @@ def command(
     then, now = replay(folder, backend, xrt, repeat_check)
     place = _PLACES[str(now.figures["backend"])]
     news = ". ".join(filter(None, (now.status, now.detail)))
+    checks = now.figures.get("checks", 0)
     lines = [
         then.case_id + (f", which ran after {then.case_before}" if then.case_before else ""),
         f"Then, on {_PLACES.get(then.backend, then.backend)}: {then.status}. {then.detail}",
-        f"Now, on {place}, with {now.figures.get('checks', 0)} launches checked: {news}",
+        f"Now, on {place}, with {checks} launch{'es' * (checks != 1)} checked: {news}",
     ]
     echo(printable("\n".join(lines)))
     raise Exit(int(now.status in FAILURES))

@@ -207,11 +207,21 @@ def _counts(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]:
 def _continued(command: str) -> str:
     """A long command on several lines, in a form that a shell still takes."""
     lines = ["   "]
-    for word in map(shlex.quote, shlex.split(command)):
-        if len(f"{lines[-1]} {word} \\") > WIDTH:
+    for word in shlex.split(command):
+        if len(f"{lines[-1]} {shlex.quote(word)} \\") > WIDTH:
+            lines[-1] += " "
             lines.append("     ")
-        lines[-1] += f" {word}"
-    return " \\\n".join(lines)
+        lines[-1] += " "
+        # A word too long for any line goes on at the start of the next, where the shell joins it.
+        piece = ""
+        for character in word:
+            if len(f"{lines[-1]}{shlex.quote(piece + character)} \\") > WIDTH:
+                lines[-1] += shlex.quote(piece)
+                lines.append("")
+                piece = ""
+            piece += character
+        lines[-1] += shlex.quote(piece)
+    return "\\\n".join(lines)
 
 
 def _summary(rows: Sequence[Record], results: Path) -> Iterator[Text]:
