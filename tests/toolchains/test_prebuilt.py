@@ -64,9 +64,11 @@ def test_the_device_is_the_streams_and_does_not_multiply(folder):
     assert rows[["device", "status"]].to_numpy().tolist() == [["npu4", "ok"]]
 
 
-def test_a_parameter_block_needs_no_keys(folder):
+def test_a_parameter_block_needs_no_keys_and_wrong_ones_do_not_pass(folder):
     save(folder, matmul(), anonymous=False)
     assert run(shape="64x64x64", dtype="i8").status[0] == "ok"
+    rows = run(**{**MATMUL, "tile": ["16x32x16", "32x32x16"], "block": ["4x8x8", "4x4x8"]})
+    assert list(rows.status) == ["ok", "mismatch", "error", "error"]
 
 
 def test_buffers_in_another_order_and_the_command_that_reproduces(folder, cli):

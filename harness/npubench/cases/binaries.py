@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import mod
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from npubench.cases.keys import cells
 from npubench.errors import InputError
@@ -14,9 +14,10 @@ from npubench.npu.errors import FormatError
 from npubench.npu.files import control_stream
 from npubench.npu.partition import Partition
 
-MAX_FILE_BYTES = 256 * 2**20  # the longest control stream, as hex text
+MAX_FILE_BYTES = 4 * txn.MAX_BYTES  # room for the longest control stream, as hex text
 MAX_UNUSED_BYTES = 2**30
 
+_Parsed = TypeVar("_Parsed")
 _MATMUL_NAMES = {"a": 0, "b": 1, "c": 2}
 _PACK_NAMES = {"input": 0, "in": 0, "a": 0, "output": 1, "out": 1, "b": 1, "c": 1}
 
@@ -40,7 +41,7 @@ Argument = int | Unused  # a number counts the operands: the inputs, and then th
 
 def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
     """`xclbin_path` may name a bare PDI."""
-    insts = _read(insts_path, _for_a_known_device)
+    insts = read_binary(insts_path, _for_a_known_device)
     device = txn.decode_header(insts).device
 
     def checked(data: bytes) -> bytes:
@@ -55,7 +56,7 @@ def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
             )
         return data
 
-    return Binaries(_read(xclbin_path, checked), insts, device.name)
+    return Binaries(read_binary(xclbin_path, checked), insts, device.name)
 
 
 def _for_a_known_device(data: bytes) -> bytes:
@@ -64,12 +65,13 @@ def _for_a_known_device(data: bytes) -> bytes:
     return stream
 
 
-def _read(path: str, parse: Callable[[bytes], bytes]) -> bytes:
+def read_binary(path: str | Path, parse: Callable[[bytes], _Parsed]) -> _Parsed:
+    """Whatever goes wrong is bad input, and names the file."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+            raise InputError(f"{path}: the limit for a binary is {MAX_FILE_BYTES >> 20} MiB")
         return parse(data)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None

@@ -8,8 +8,6 @@ from npubench.npu import control_elf, elf, pdi, txn, xclbin
 from npubench.npu.device import WORD
 from npubench.npu.errors import FormatError
 
-MAX_FILE_BYTES = 4 * txn.MAX_BYTES  # room for the longest control stream, as hex text
-
 _HEX_WORD = re.compile(rb"(0[xX])?[0-9a-fA-F]{1,8}")
 
 

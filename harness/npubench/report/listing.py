@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from pathlib import Path
 
+from npubench.cases.binaries import read_binary
 from npubench.errors import InputError
 from npubench.npu import cdo, files, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite, MaskWrite, Write
 from npubench.npu.counts import count
 from npubench.npu.device import DEVICES, WORD
-from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
 from npubench.report.disassembly import disassemble
 
@@ -31,20 +31,14 @@ class Listing:
 
 
 def read_listing(path: Path) -> Listing:
-    try:
-        with path.open("rb") as file:
-            data = file.read(files.MAX_FILE_BYTES + 1)
-        if len(data) > files.MAX_FILE_BYTES:
-            raise InputError(f"{path}: the limit for a binary is {files.MAX_FILE_BYTES >> 20} MiB")
+    def parse(data: bytes) -> Listing:
         if data.startswith(xclbin.MAGIC):
             return _xclbin(path, data)
         if data.startswith(pdi.MAGIC):
             return _configuration(path, data, [])
         return _control_stream(path, files.control_stream(data))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except FormatError as error:
-        raise InputError(f"{path}: {error}") from None
+
+    return read_binary(path, parse)
 
 
 def _control_stream(path: Path, insts: bytes) -> Listing:

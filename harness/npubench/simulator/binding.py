@@ -4,7 +4,7 @@ A core does the mirror image of its DMA: it acquires the lock that a BD releases
 lock that the BD acquires.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import mod
 
 from npubench.npu.channels import Channel, Direction
@@ -52,6 +52,19 @@ def bind(loaded: Interpreter, tile: Tile, binding: Binding | None) -> Behaviour:
             f"{tile}: the core takes {size} bytes and gives {output_size}, so it is no copy"
         )
     return CopyCore(source, target, size)
+
+
+def as_described(core: MatmulCore, tile: Tile, binding: Binding | None) -> MatmulCore:
+    """A core with a parameter block needs no keys, but wrong ones must not pass as right."""
+    if not isinstance(binding, MatmulBinding):
+        return core
+    block = binding.block or core.block
+    if binding.tile not in (None, core.tile) or any(map(mod, core.tile, block)):
+        own_tile, own_block = ("x".join(map(str, shape)) for shape in (core.tile, core.block))
+        raise SimulationError(
+            f"{tile}: the keys contradict the core's own tile {own_tile} and block {own_block}"
+        )
+    return replace(core, block=block)
 
 
 def _bind_matmul(loaded: Interpreter, tile: Tile, binding: MatmulBinding) -> MatmulCore:

@@ -6,14 +6,14 @@ from npubench.npu.errors import FormatError
 from npubench.npu.kernels import BFP_GROUP
 from npubench.npu.parameters import RESERVED_BYTES
 from npubench.simulator.behaviours import Behaviour, MatmulCore
-from npubench.simulator.binding import Binding, bind
+from npubench.simulator.binding import Binding, as_described, bind
 from npubench.simulator.engine.state import channel_of, memory_start
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.interpreter import Interpreter
 
 
 def find_cores(loaded: Interpreter, binding: Binding | None = None) -> dict[Tile, Behaviour]:
-    """A core's own parameter block comes first; `binding` is for cores that have none."""
+    """From a core's own parameter block, or else from its BDs and the `binding`."""
     cores: dict[Tile, Behaviour] = {}
     reserving = set()
     for tile in (Tile(c, r) for c in range(loaded.columns) for r in range(FIRST_CORE_ROW, ROWS)):
@@ -31,7 +31,10 @@ def find_cores(loaded: Interpreter, binding: Binding | None = None) -> dict[Tile
         if control["reset"] or not control["enable"]:
             state = "left in reset" if control["reset"] else "never enabled"
             raise SimulationError(f"{tile}: the core is {state}")
-        cores[tile] = _from_block(tile, block) if tile in reserving else bind(loaded, tile, binding)
+        if tile in reserving:
+            cores[tile] = as_described(_from_block(tile, block), tile, binding)
+        else:
+            cores[tile] = bind(loaded, tile, binding)
         _check(tile, cores[tile], RESERVED_BYTES * (tile in reserving))
     for descriptor in loaded.configuration.descriptor_rows:
         channel = channel_of(descriptor.channel)

@@ -109,7 +109,8 @@ def _document(source: MatrixSource) -> tuple[Mapping[str, object], Path]:
     except UnicodeDecodeError as error:
         raise InputError(f"byte {error.start} is not UTF-8: save the file as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"it is not valid TOML: {error}") from None
+        hint = '. Words need quotes, as in "on" or "bf16"' if "Invalid value" in str(error) else ""
+        raise InputError(f"it is not valid TOML: {error}{hint}") from None
 
 
 def _sections(document: Mapping[str, object]) -> tuple[object, list[object]]:

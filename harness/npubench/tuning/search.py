@@ -6,7 +6,7 @@ from npubench.tuning.scoring import Scored, Scorer
 from npubench.tuning.space import LAST_MOVE, Point, Space, realise
 
 _ENUMERATED = 600  # points
-_EFFORT = 500  # for a descent; see `scoring`
+_EFFORT = 400  # for a descent; see `scoring`
 _PATIENCE = 3  # descents in a row that gain less than `_GAIN`
 _GAIN = 0.002
 

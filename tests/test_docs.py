@@ -1,0 +1,127 @@
+"""The README's and the docs' commands and examples, run as written."""
+
+import json
+import re
+import shlex
+import shutil
+import textwrap
+import tomllib
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import npubench
+from npubench.cli import app
+from npubench.simulator.profile import load_profile
+from npubench.sweep.matrix import read_matrix
+from npubench.workloads.workload import from_text
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = get_command(app).commands
+# A synopsis, or what needs an NPU, a cluster or a build. Only the flags of these are checked.
+NOT_RUN = re.compile(
+    r"\[|\b(MATRIX|FILE|DIR|ADDRESS)\b|\$|--backend xrt|--scheduler|--compiler|--undo"
+    r"|^npubench (calibrate|replay)\b|mine\.toml|main branch"
+)
+# A file in the current folder is found before a built-in matrix, so these keep the examples quick.
+SMALL_MATRIX = """
+[axes]
+subsumption = [false, true]
+[[workload]]
+shape = "32x32x32"
+[[workload]]
+shape = "32x64"
+inner_tiles = "8x8"
+"""
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^ *```(\w*)\n(.*?)^ *```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(text) for language, text in found if language in languages]
+
+
+def commands(page):
+    lines = "\n".join(blocks(page, "sh", "")).replace("\\\n", " ").splitlines()
+    return [line for line in lines if line.startswith("npubench ")]
+
+
+def pages_with(find):
+    return pytest.mark.parametrize("page", list(filter(find, PAGES)), ids=lambda page: page.name)
+
+
+@pytest.fixture
+def examples(cli, tmp_path):
+    """The current folder, holding the files that the examples name."""
+    for name in ("smoke", "nightly"):
+        (tmp_path / name).write_text(SMALL_MATRIX)
+    for _ in range(2):
+        npubench.run("smoke", backend="sim", output="main.parquet")
+    cli("compile", "smoke", "--out=built")
+    first, *_, last = sorted((tmp_path / "built").iterdir())
+    shutil.copytree(first, tmp_path, dirs_exist_ok=True)
+    shutil.copy(first / "insts.bin", "old.bin")
+    shutil.copy(last / "insts.bin", "new.bin")
+    (tmp_path / "measurements").mkdir()
+    rows = (ROOT / "measurements/silicon.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "measurements/silicon.csv").write_text("".join(rows[:3]))
+    for device in ("npu1", "npu4"):
+        test = {"name": f"matmul_8_8_8_i8_i32_{device}_benchmark", "time_mean": "100"}
+        history = [{"commit_hash": "abc", "tests": [{**test, "time_mean_unit": "us"}]}]
+        (tmp_path / f"results_history_{device}.json").write_text(json.dumps(history))
+
+
+@pages_with(commands)
+def test_its_commands_run(page, cli, examples):
+    for line in commands(page):
+        name = line.split()[1]
+        known = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
+        assert set(re.findall(r"(?<=[ \[])--[a-z-]+", line.partition("#")[0])) <= known, line
+        if not NOT_RUN.search(line):
+            finished = cli(*shlex.split(line, comments=True)[1:])
+            assert finished.status == 0, f"{line}\n{finished.err}"
+
+
+@pages_with(lambda page: blocks(page, "toml", "mlir", "python"))
+def test_its_examples_load(page, pytester, examples):
+    for text in blocks(page, "toml"):
+        document = tomllib.loads(text)
+        if "extends" in document:
+            Path("profile.toml").write_text(text)
+            assert load_profile("profile.toml").name == "profile"
+        else:
+            is_whole = document.keys() & {"axes", "workload"}
+            assert read_matrix(document if is_whole else {"axes": document}, {}).workloads
+    for text in blocks(page, "mlir"):
+        assert from_text(text, page.name).operation.shape
+    for text in blocks(page, "python"):
+        if "def test_" in text:
+            for name in re.findall(r'"([\w/]+\.toml)"', text):
+                (pytester.path / name).parent.mkdir(exist_ok=True)
+                (pytester.path / name).write_text(SMALL_MATRIX)
+            pytester.makepyfile(text)
+            assert pytester.runpytest_subprocess().ret == pytest.ExitCode.OK
+        else:
+            exec(text, {})
+
+
+@every_page
+def test_its_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            slugs = {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+            assert anchor in slugs, f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page_and_the_manual_every_flag():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    manual = "".join(page.read_text() for page in PAGES)
+    flags = {flag for c in COMMANDS.values() for p in c.params for flag in p.opts if "--" in flag}
+    assert {flag for flag in flags if flag not in manual} == set()
