@@ -79,7 +79,7 @@ def test_the_rows_are_those_of_a_local_run_and_workers_need_no_files(cli, addres
 
     monkeypatch.setattr(cluster.Cluster, "run", run_without_files)
     spread = npubench.run({"workload": workloads}, scheduler=address, **flags)
-    own = ["run_id", "timestamp", "compile_s", "execute_s"]
+    own = ["run_id", "timestamp", "compile_s", "execute_s", "cached"]
     pd.testing.assert_frame_equal(local.drop(columns=own), spread.drop(columns=own))
     assert spread.status.tolist() == ["ok", "illegal", "ok"]
 

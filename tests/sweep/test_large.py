@@ -25,8 +25,8 @@ def test_a_rerun_skips_references_and_simulation_and_claims_no_time(run, monkeyp
     monkeypatch.delattr(runner, "make_trials")
     monkeypatch.delattr(simulated, "Machine")
     second = run()
-    assert (first.execute_s[0] > 0, pd.isna(second.execute_s[0])) == (True, True)
-    own = ["run_id", "timestamp", "compile_s", "execute_s"]
+    assert (first.cached[0], second.cached[0]) == (False, True)
+    own = ["run_id", "timestamp", "compile_s", "cached"]
     pd.testing.assert_frame_equal(first.drop(columns=own), second.drop(columns=own))
     assert "--no-cache" in caplog.text
 
@@ -47,16 +47,16 @@ def test_a_rerun_skips_references_and_simulation_and_claims_no_time(run, monkeyp
 )
 def test_any_other_input_is_simulated(run, change):
     run()
-    assert run(**change).execute_s[0] > 0
+    assert not run(**change).cached[0]
 
 
 def test_other_code_or_a_damaged_entry_is_simulated(run, monkeypatch):
     run()
     (entry,) = (cache_dir() / "simulations").iterdir()
     entry.write_bytes(entry.read_bytes().replace(b"model", b"mOdel"))
-    assert run().execute_s[0] > 0
+    assert not run().cached[0]
     monkeypatch.setattr(remembering, "simulator_digest", lambda: "edited")
-    assert run().execute_s[0] > 0
+    assert not run().cached[0]
 
 
 def test_what_failed_or_was_not_checked_is_not_remembered(run, monkeypatch):

@@ -28,9 +28,8 @@ def simulation_key(
 
 
 def remember_simulation(key: Sequence[str], outcome: Outcome) -> None:
-    """A wall time belongs to the run that spent it, and so is left out."""
     if outcome.status == Status.OK and outcome.figures["checks"]:
-        figures = {name: value for name, value in outcome.figures.items() if name != "execute_s"}
+        figures = {**outcome.figures, "cached": True}
         remember(_KIND, key, json.dumps([outcome.detail, outcome.samples_us, figures]).encode())
 
 

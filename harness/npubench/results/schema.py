@@ -41,6 +41,7 @@ SCHEMA = pa.schema(
         "binary_hash": _TEXT,
         **dict.fromkeys(("seed", "checks", "failures"), _WHOLE),
         **dict.fromkeys(("max_abs_error", "compile_s", "execute_s"), _REAL),
+        "cached": pa.bool_(),
         **dict.fromkeys(("command", "evidence", "host", "processor"), _TEXT),
         **dict.fromkeys(("npubench_version", "iree_version", "xrt_version"), _TEXT),
         **dict.fromkeys(("driver_version", "firmware_version", "power_mode"), _TEXT),

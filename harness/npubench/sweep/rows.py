@@ -46,6 +46,7 @@ class RowMaker:
             "is_default": variant.is_default,
             "status": outcome.status,
             "detail": outcome.detail,
+            "cached": False,
             "checks": 0,
             "failures": 0,
             **columns,

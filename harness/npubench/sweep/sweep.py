@@ -14,7 +14,6 @@ from npubench.cases.case import Case
 from npubench.errors import InputError
 from npubench.results.export import export, prepare_export
 from npubench.results.schema import Row, to_frame, to_table
-from npubench.status import Status
 from npubench.sweep.cluster import Cluster
 from npubench.sweep.estimate import estimate, outline
 from npubench.sweep.filtering import parse_filter
@@ -122,7 +121,7 @@ class _Sweep:
         ):
             for row in finished:
                 self.rows[row["case_id"], row["compiler"]] = row
-                remembered += row["status"] == Status.OK and "execute_s" not in row
+                remembered += bool(row["cached"])
                 bar.advance()
                 if time.monotonic() > deadline:
                     break
