@@ -5,7 +5,7 @@ import pytest
 from benchmarks.gate_trials import trial
 from npubench.results.comparison import compare
 from npubench.results.tables import complete
-from tests.results.synthetic import row
+from tests.results.synthetic import Machine, row, slowed
 
 
 def judged(nights, **tonight):
@@ -77,3 +77,14 @@ def test_a_slowdown_is_not_its_own_noise(base_is_stored):
     if not base_is_stored:
         history = history.drop(base.index)
     assert compare(base, new, history)[0].verdict == "worse"
+
+
+def test_a_long_quiet_case_is_not_excused_by_others_that_change_mode(monkeypatch):
+    monkeypatch.setattr("tests.results.synthetic.SECOND_MODE", 1.06)
+    caught = 0
+    for seed in range(4):
+        machine = Machine(seed)
+        *past, new = (machine.night(night) for night in range(22))
+        history, base, slower = map(complete, (pd.concat(past), past[-1], slowed(new, 1.1)))
+        caught += any(f.regression and f.case_id == "case0" for f in compare(base, slower, history))
+    assert caught >= 3

@@ -6,6 +6,7 @@ docs/compare.md explains the method.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import stats
@@ -29,6 +30,7 @@ _JUMP_NOISES = (5.0, 8.0)  # of pooled noise, and of a case's own, which is less
 _PEER_NOISES = 3.0
 _SPIKE_NOISES, _RARE = 12.0, 0.1
 _PLAIN_JUMP = 0.1  # where identical binaries jump this far, they may jump any distance
+_CALM_MARGIN = 1.25  # beyond the largest move of a case, a move counts as unlike its own
 _QUIETEST = 0.001
 _ALIKE = 0.25  # jumps within this ratio of each other may have one cause
 _MEDIAN_Z, _MEDIAN_REACH = 2.5, 0.3  # the reach stops short of the odd spike among few samples
@@ -206,13 +208,21 @@ class _Gauge:
         that never has."""
         case = self._cases[index]
         size = abs(case.move)
-        smallest = min(size / 2, _PLAIN_JUMP) if case.identical else size / 1.3
+        smallest = size / 1.3
+        if case.identical:
+            smallest = min(smallest if len(case.past_moves) >= _FEW else size / 2, _PLAIN_JUMP)
         alike = (self._sizes > smallest) & (self._sizes < size * 1.5)
         counts = np.bincount(self._owners[alike], minlength=len(self._cases))
         peers = (self._chances > 0) & (self._cores < _PEER_NOISES * self._cores[index])
         peers[index] = False
         rates = counts[peers] / self._chances[peers]
-        weights = (1 - rates) ** len(case.past_moves)
+        # How likely each peer would be to stay as calm for as long as this case has.
+        calmest = _CALM_MARGIN * case.past_moves.max(initial=0)
+        restless = [
+            np.mean(peer.past_moves > calmest) if len(peer.past_moves) else 0.0
+            for peer in compress(self._cases, peers)
+        ]
+        weights = (1 - np.maximum(rates, restless)) ** len(case.past_moves)
         return float(rates @ weights / weights.sum()) / 2 if weights.any() else 0.0
 
 
