@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = get_command(app).commands
 # A synopsis, or what needs an NPU, a cluster or a build. Only the flags of these are checked.
 NOT_RUN = re.compile(
-    r"\[|\b(MATRIX|FILE|DIR|ADDRESS)\b|\$|--backend xrt|--scheduler|--compiler|--undo"
+    r"\[|\b(MATRIX|FILE|DIR|CASE_ID|ADDRESS)\b|\$|--backend xrt|--scheduler|--compiler|--undo"
     r"|^npubench (calibrate|replay)\b|mine\.toml|main branch"
 )
 # A file in the current folder is found before a built-in matrix, so these keep the examples quick.
@@ -102,8 +102,9 @@ def test_its_examples_load(page, pytester, examples):
             for name in re.findall(r'"([\w/]+\.toml)"', text):
                 (pytester.path / name).parent.mkdir(exist_ok=True)
                 (pytester.path / name).write_text(SMALL_MATRIX)
-            pytester.makepyfile(text)
-            assert pytester.runpytest_subprocess().ret == pytest.ExitCode.OK
+            assert (
+                pytester.runpytest_subprocess(pytester.makepyfile(text)).ret == pytest.ExitCode.OK
+            )
         else:
             exec(text, {})
 

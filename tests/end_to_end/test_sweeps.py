@@ -1,5 +1,6 @@
 """Whole sweeps, with IREE's result as the reference."""
 
+import tomllib
 from importlib.resources import files
 
 import pytest
@@ -27,13 +28,9 @@ def sweep(matrix, tmp_path):
 
 
 def test_all_16_variants_of_a_matmul_are_ok_on_both_devices(tmp_path):
-    smoke = (files("npubench.matrix_configs") / "smoke.toml").read_text()
-    matrix = tmp_path / "both.toml"
-    matrix.write_text(smoke.replace("[axes]", '[axes]\ndevice = ["npu1", "npu4"]'))
-    rows = sweep(matrix, tmp_path)
-    matmuls = rows[
-        (rows.op == "matmul") & (rows["shape"] == "512x512x512") & (rows.dtype == "bf16")
-    ]
+    smoke = tomllib.loads((files("npubench.matrix_configs") / "smoke.toml").read_text())
+    cube = {"shape": "512x512x512", "dtype": "bf16", "device": ["npu1", "npu4"]}
+    matmuls = sweep({"axes": smoke["axes"], "workload": [cube]}, tmp_path)
     assert matmuls.groupby("device").case_id.nunique().to_dict() == {"npu1": 16, "npu4": 16}
 
 

@@ -101,7 +101,7 @@ def test_diff_of_equal_files(inspect):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"absent": None}, "absent: No such file"),
+        ({"absent": None}, "absent: cannot read it: No such file"),
         ({"empty": b""}, "empty: truncated"),
         ({"cut": XCLBIN[:-1]}, "cut: truncated"),
         ({"whole": PDI, "cut": PDI[:400]}, "cut: truncated"),
