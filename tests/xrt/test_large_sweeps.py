@@ -22,7 +22,7 @@ def test_a_sweep_that_a_dead_npu_stopped_is_resumed_on_an_npu_only(virtual_npu, 
 def test_a_measurement_is_never_remembered_and_a_simulation_beside_it_is(virtual_npu, run):
     npu, both = virtual_npu("npu1"), {**COPY, "device": ["npu1", "npu4"]}
     first, second = (run(npu, both, backend="auto") for _ in range(2))
-    assert second.execute_s.notna().tolist() == [True, False]
+    assert second.cached.tolist() == [False, True]
     assert second.detail[1] == first.detail[1]
 
 
