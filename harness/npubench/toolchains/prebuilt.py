@@ -1,5 +1,6 @@
 """Binaries from another compiler, as a toolchain that compiles nothing."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from npubench.cases.binaries import arguments_of
@@ -26,17 +27,7 @@ class Prebuilt:
         arithmetic = Arithmetic()
         if isinstance(operation, Matmul):
             kernel = keys.setdefault("kernel", _likely_kernel(operation, keys.get("block")))
-            binding = MatmulBinding(
-                k=operation.k,
-                dtype=operation.dtype,
-                out_dtype=operation.out_dtype,
-                kernel=kernel,
-                tile=tile,
-                block=keys.get("block"),
-                blocks_by_column=keys["block_order"] == "col",
-                a_transposed=operation.a_transposed,
-                b_transposed=operation.b_transposed,
-            )
+            binding = matmul_binding(operation, keys)
             arithmetic = Arithmetic(kernel.is_block_float, tile and tile[2], tile and tile[:2])
         return Artifact(
             xclbin=case.binaries.xclbin,
@@ -48,6 +39,21 @@ class Prebuilt:
             keys=keys,
             padded_shape=operation.shape,
         )
+
+
+def matmul_binding(matmul: Matmul, keys: Mapping[str, Any]) -> MatmulBinding:
+    """Another compiler's cores, as the resolved keys describe them."""
+    return MatmulBinding(
+        k=matmul.k,
+        dtype=matmul.dtype,
+        out_dtype=matmul.out_dtype,
+        kernel=keys["kernel"],
+        tile=keys.get("tile"),
+        block=keys.get("block"),
+        blocks_by_column=keys["block_order"] == "col",
+        a_transposed=matmul.a_transposed,
+        b_transposed=matmul.b_transposed,
+    )
 
 
 def _likely_kernel(matmul: Matmul, block: tuple[int, ...] | None) -> Kernel:

@@ -12,7 +12,6 @@ from npubench.cases.compilers import Compiler
 from npubench.cases.keys import cells, default_keys
 from npubench.errors import InputError, UnavailableError
 from npubench.npu.dtypes import DType
-from npubench.simulator.binding import MatmulBinding
 from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies, unregistered
 from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
@@ -21,6 +20,7 @@ from npubench.toolchains.iree_amd_aie.pipeline import Pipeline, PipelineError, r
 from npubench.toolchains.iree_amd_aie.stages import Compiled, Stages
 from npubench.toolchains.iree_amd_aie.workspace import LOG
 from npubench.toolchains.peano import HOW_TO_INSTALL
+from npubench.toolchains.prebuilt import matmul_binding
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Dispatch, Matmul
 from npubench.workloads.storage import plain_buffers
@@ -220,17 +220,7 @@ def _with_cores_bound(
                 f"{cells({name: chosen})[name]} and not {cells(keys)[name]}"
             )
     tile, kernel = keys.get("tile"), keys["kernel"]
-    binding = MatmulBinding(
-        k=matmul.k,
-        dtype=matmul.dtype,
-        out_dtype=matmul.out_dtype,
-        kernel=kernel,
-        tile=tile,
-        block=keys.get("block"),
-        blocks_by_column=True,
-        a_transposed=matmul.a_transposed,
-        b_transposed=matmul.b_transposed,
-    )
+    binding = matmul_binding(matmul, keys)
     assert artifact.arithmetic
     block_float = artifact.arithmetic.block_float or kernel.is_block_float
     arithmetic = Arithmetic(block_float, tile and tile[2], tile and tile[:2])
