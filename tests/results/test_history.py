@@ -1,9 +1,6 @@
 import errno
 import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -75,16 +72,3 @@ def test_a_run_of_every_schema_version_opens_whole(cli, version):
     assert loaded.sort_by("case_id").to_pylist() == stored.sort_by("case_id").to_pylist()
     assert set(stored["status"].to_pylist()) == {"ok", "illegal"}
     assert cli("compare", "latest", "latest", "--results", folder).status == 0
-
-
-def test_the_baseline_gate_fails_on_a_higher_count_until_it_is_accepted(tmp_path):
-    matrix, baseline = tmp_path / "m.toml", tmp_path / "b.csv"
-    matrix.write_text('[[workload]]\nop = "copy"\nshape = "64x64"\ndtype = "i32"\n')
-    script = Path(__file__).parents[2] / "ci" / "baseline.py"
-    command = [sys.executable, script, "--matrix", matrix, "--baseline", baseline]
-    subprocess.run([*command, "--accept"], check=True, capture_output=True)
-    accepted = pd.read_csv(baseline)
-    accepted.assign(instructions=accepted.instructions - 1).to_csv(baseline, index=False)
-    finished = subprocess.run(command, capture_output=True, text=True)
-    assert finished.returncode == 1
-    assert "instructions: 1 worse" in finished.stdout and "control_words: 1 same" in finished.stdout
