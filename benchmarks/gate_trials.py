@@ -7,9 +7,9 @@ import argparse
 
 import pandas as pd
 
-from npubench.results.comparison import compare
-from npubench.results.tables import complete
-from tests.results.synthetic import Machine, slowed
+from npubench.analysis.comparison import compare
+from npubench.store.tables import complete
+from tests.analysis.synthetic import Machine, slowed
 
 # Earlier nights, what the tables say about the 200 binaries, and the share of runs that spike.
 SETTINGS = [

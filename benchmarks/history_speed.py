@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 
 import npubench
 from npubench.report.dashboard.page import render
-from npubench.results.schema import SCHEMA
-from npubench.results.tables import read_history
-from tests.results.stored_run import STORED
-from tests.results.synthetic import Machine
+from npubench.store.row import SCHEMA
+from npubench.store.tables import read_history
+from tests.analysis.synthetic import Machine
+from tests.store.stored_run import STORED
 
 NIGHTS, CASES, SAMPLES = 365, 500, 100
 SWITCHES = ("stride_transfer", "subsumption", "fold_waits", "chain_bds")

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from npubench.backends.checking import Checker
 from npubench.backends.simulated import Simulator
+from npubench.matrix.plan import plan
 from npubench.simulator.machine import warm_up
-from npubench.sweep.plan import plan
 from npubench.toolchains.builtin import Builtin
 from npubench.workloads.trials import make_trials
 

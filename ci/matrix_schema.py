@@ -6,9 +6,9 @@ python ci/matrix_schema.py > matrix_configs/matrix.schema.json
 import json
 from dataclasses import fields
 
-from npubench.cases.keys import KEYS
-from npubench.cases.spelling import SWITCH_WORDS, TIMES, Choice, Number, Numbers, Switch
 from npubench.compiler.options import Options
+from npubench.matrix.keys import KEYS
+from npubench.matrix.spelling import SWITCH_WORDS, TIMES, Choice, Number, Numbers, Switch
 
 MEANINGS = {
     "name": "a label for reports",

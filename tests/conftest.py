@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from npubench.backends import selection
+from npubench.backends import choice
 from npubench.backends.xrt.discovery import Finding, find_npu
 from npubench.cache import cache_dir
 from npubench.cli import main
@@ -23,7 +23,7 @@ def no_npu_unless_named(pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         if not wants_npu(pytestconfig):
             hidden = Finding(problem="the tests hide any NPU")
-            patch.setattr(selection, "find_npu", lambda path: find_npu(path) if path else hidden)
+            patch.setattr(choice, "find_npu", lambda path: find_npu(path) if path else hidden)
         yield
 
 

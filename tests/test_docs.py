@@ -13,8 +13,8 @@ from typer.main import get_command
 
 import npubench
 from npubench.cli import app
+from npubench.matrix.reading import read_matrix
 from npubench.simulator.profile import load_profile
-from npubench.sweep.matrix import read_matrix
 from npubench.workloads.workload import from_text
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,7 @@ from jsonschema import Draft7Validator
 
 from ci.matrix_schema import schema
 from npubench.errors import InputError
-from npubench.sweep.matrix import read_matrix
+from npubench.matrix.reading import read_matrix
 
 FOLDER = Path(__file__).parents[1] / "matrix_configs"
 SCHEMA = json.loads((FOLDER / "matrix.schema.json").read_text())

@@ -7,8 +7,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import npubench.run  # noqa: F401  (loaded later, it would take the place of the function)
 from npubench.backends.xrt.options import XrtOptions
-from npubench.cases.compilers import COMPILE_TIMEOUT_S, compilers_of
+from npubench.matrix.compilers import COMPILE_TIMEOUT_S, compilers_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -52,10 +53,10 @@ def run(
     arguments are the flags of `npubench run`. A failed case is a row; bad input is a ValueError.
     With `dry_run`, the only row is the estimate.
     """
-    from npubench.sweep.resources import parse_duration
-    from npubench.sweep.settings import Settings
-    from npubench.sweep.subsets import Shard
-    from npubench.sweep.sweep import estimate_sweep, run_sweep
+    from npubench.matrix.subsets import Shard
+    from npubench.run.resources import parse_duration
+    from npubench.run.settings import Settings
+    from npubench.run.sweep import estimate_sweep, run_sweep
 
     python = None if xrt_python is None else fspath(xrt_python)
     settings = Settings(
@@ -85,6 +86,6 @@ def run(
 
 def load_results(dir: str | PathLike[str] = "results") -> "DataFrame":
     """Every saved row, oldest first. A damaged file is named in a warning and skipped."""
-    from npubench.results.store import load
+    from npubench.store.folder import load
 
     return load(Path(dir))

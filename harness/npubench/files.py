@@ -1,14 +1,37 @@
-"""Writing files so that nobody ever reads half of one."""
+"""Reading a user's file within a limit, and writing so that nobody ever reads half of one."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from npubench.errors import InputError
+
+
+def read_bounded(path: Path, most_mib: int) -> bytes:
+    """Raises InputError with the cause. The caller names the file."""
+    try:
+        with path.open("rb") as file:
+            # A pipe has no size, so only reading it tells.
+            is_large = os.fstat(file.fileno()).st_size > most_mib << 20
+            content = b"" if is_large else file.read((most_mib << 20) + 1)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from None
+    if is_large or len(content) > most_mib << 20:
+        raise InputError(f"it is over the limit of {most_mib} MiB for such a file")
+    return content
+
+
+def read_text(path: Path, most_mib: int) -> str:
+    """As `read_bounded`, with every line ending as a line feed."""
+    try:
+        return TextIOWrapper(BytesIO(read_bounded(path, most_mib)), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise InputError(f"byte {error.start} is not UTF-8: save the file as UTF-8") from None
 
 
 def prepare_folder(folder: Path) -> None:

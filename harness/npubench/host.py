@@ -12,3 +12,10 @@ def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
     return model[1] if model else platform.processor()
+
+
+def usable_cores() -> int:
+    """A container or `taskset` may allow fewer than the machine has."""
+    import loky  # slow to import, and most commands never ask
+
+    return int(loky.cpu_count())

@@ -1,4 +1,6 @@
-"""Users' text on its way to a terminal."""
+"""Users' text and shapes, on their way to a reader."""
+
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -9,3 +11,8 @@ def printable(text: str) -> str:
 def printable_line(text: str) -> str:
     """Also without line breaks, so that a name cannot pass for a line of ours."""
     return printable(text).replace("\n", "\\n")
+
+
+def spell_shape(sizes: Iterable[int]) -> str:
+    """As in a matrix and in MLIR, such as 64x32."""
+    return "x".join(map(str, sizes))

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from npubench.calibration.constants import value_of
-from npubench.results.store import RunWriter, load
 from npubench.simulator.profile import load_profile
+from npubench.store.folder import RunWriter, load
 from tests.calibration.sheets import SMALL, write
 
 PLANTED = {

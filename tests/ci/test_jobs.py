@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 import npubench
-from npubench.sweep.estimate import outline
-from npubench.sweep.plan import plan
+from npubench.matrix.cost import outline
+from npubench.matrix.plan import plan
 
 CI = Path(__file__).parents[2] / "ci"
 FEW = "shape=2x64x64x64 dtype=i32"

@@ -9,7 +9,7 @@ import pytest
 from npubench.compiler.descriptors import descriptors_for, fits
 from npubench.compiler.distribution import deal
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.packing import pack_patterns
+from npubench.compiler.pack.patterns import pack_patterns
 from npubench.compiler.passes.circular import hoist
 from npubench.compiler.passes.stride_transfer import transfer_strides
 from npubench.compiler.passes.subsumption import subsume

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 import npubench
-from npubench.explanation.bounds import SECTIONS, stretched
+from npubench.explanation.bottleneck import SECTIONS, stretched
 from npubench.explanation.explain import explain_matrix
 from npubench.simulator.machine import Machine
 

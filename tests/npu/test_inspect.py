@@ -37,7 +37,7 @@ def inspect(cli, tmp_path):
 
 
 def test_a_file_over_the_limit_is_refused(inspect, monkeypatch):
-    monkeypatch.setattr("npubench.cases.binaries.MAX_FILE_BYTES", len(XCLBIN) - 1)
+    monkeypatch.setattr("npubench.matrix.binaries.MAX_FILE_BYTES", len(XCLBIN) - 1)
     status, _, error = inspect(large=XCLBIN)
     assert status == 2
     assert "the limit for a binary" in error

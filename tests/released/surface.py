@@ -11,11 +11,11 @@ from pathlib import Path
 from typer.main import get_command
 
 import npubench
-from npubench.cases.keys import KEYS
-from npubench.cases.spelling import Choice
 from npubench.cli import app
-from npubench.results.schema import SCHEMA
-from npubench.sweep.plan import plan
+from npubench.matrix.keys import KEYS
+from npubench.matrix.plan import plan
+from npubench.matrix.spelling import Choice
+from npubench.store.row import SCHEMA
 from npubench.testing import plugin
 
 FOLDER = Path(__file__).parent

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from npubench.report.dashboard.attention import latest_findings, newest_rows
-from npubench.results.tables import complete
-from tests.results.synthetic import modelled, row
+from npubench.store.tables import complete
+from tests.analysis.synthetic import modelled, row
 
 UNLAUNCHED = {"latency_us": None, "timing_profile": None, "power_mode": None}
 

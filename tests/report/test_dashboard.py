@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from npubench.cli import main
-from tests.results.synthetic import modelled, row, save
+from tests.analysis.synthetic import modelled, row, save
 
 HOSTILE = '</script><script>window.hacked=1</script><img src="x" onerror="window.hacked=1"><b>'
 NIGHTS = 12

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npubench.report.ranking import patterns
+from npubench.analysis.ranking import patterns
 from npubench.report.terminal import print_run
-from npubench.results.schema import to_frame, to_table
+from npubench.store.row import to_frame, to_table
 
 VARIED = {"l2_layout": ["linear", "padded", "xor"], "depth_c": ["1", "2"], "l2_k": ["8", "16"]}
 

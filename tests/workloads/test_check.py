@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from npubench.npu.dtypes import DType
-from npubench.workloads.bounds import error_bound
 from npubench.workloads.check import Arithmetic, check, poison
+from npubench.workloads.error_bound import error_bound
 from npubench.workloads.inputs import exact_floats, ordinary_floats, random_bits
 from npubench.workloads.operations import Matmul, Pack
 from npubench.workloads.trials import Trial

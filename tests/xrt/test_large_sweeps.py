@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from npubench.errors import InputError, UnavailableError
-from tests.sweep.loopback import loopback_cluster
+from tests.run.loopback import loopback_cluster
 from tests.xrt.firmware import Fault
 
 COPY = {"op": "copy", "shape": 64}

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Protocol
 
 from numpy.typing import NDArray
 
-from npubench.cases.case import Case
+from npubench.errors import describe_fault
+from npubench.matrix.case import Case
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
@@ -49,8 +50,7 @@ class Outcome:
 
     @classmethod
     def of_fault(cls, fault: Exception) -> "Outcome":
-        """An exception that nobody expected costs one row, not the sweep."""
-        return cls(Status.ERROR, f"{type(fault).__name__}: {fault}")
+        return cls(Status.ERROR, describe_fault(fault))
 
     def noting(self, note: str) -> "Outcome":
         return replace(self, detail="\n".join(filter(None, (self.detail, note))))

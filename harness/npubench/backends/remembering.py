@@ -23,7 +23,7 @@ def simulator_digest() -> str:
 def simulation_key(
     artifact: Artifact, trials_key: Sequence[str], profile: Profile, jitter: int | None
 ) -> list[str]:
-    launch = repr((artifact.identity, jitter))
+    launch = repr((artifact.launch_hash, jitter))
     return [launch, *trials_key, profile.model_dump_json(), simulator_digest(), *_libraries()]
 
 

@@ -10,8 +10,8 @@ from typing import ClassVar
 from npubench.backends.checking import Checker
 from npubench.backends.interface import Figures, Outcome, Variants
 from npubench.backends.remembering import recall_simulation, remember_simulation, simulation_key
-from npubench.cases.case import Case
 from npubench.host import processor
+from npubench.matrix.case import Case
 from npubench.simulator.errors import DeadlockError, SimulationError, UnmodelledError
 from npubench.simulator.machine import Machine, warm_up
 from npubench.simulator.profile import Profile, select_profile

@@ -14,15 +14,15 @@ import pandas as pd
 from npubench.calibration.listing import subject_of
 from npubench.calibration.sheet import read_sheet
 from npubench.calibration.subject import Conditions, Subject
-from npubench.cases.keys import COMPILER_KEYS, KEYS, as_text
-from npubench.cases.operations import operation_of
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
 from npubench.errors import InputError
+from npubench.matrix.keys import COMPILER_KEYS, KEYS, as_text
+from npubench.matrix.operations import operation_of
 from npubench.npu.counts import count
-from npubench.results.store import load
 from npubench.status import Status
+from npubench.store.folder import load
 
 _log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from npubench.calibration.accuracy import Accuracy, accuracy
-from npubench.calibration.bounds import Bounds
 from npubench.calibration.constants import Knob, rounded, value_of, with_values
 from npubench.calibration.prediction import simulate_each
 from npubench.calibration.subject import Subject
+from npubench.calibration.surrogate import Bounds
 from npubench.simulator.profile import Profile
 from npubench.simulator.timing import Floats
 

@@ -7,10 +7,10 @@ from typing import Any
 from npubench.calibration.nearest import compile_nearest
 from npubench.calibration.sheet import Line
 from npubench.calibration.subject import Conditions, Subject
-from npubench.cases.keys import KEYS
-from npubench.cases.spelling import fold
 from npubench.compiler.options import Options
 from npubench.errors import InputError
+from npubench.matrix.keys import KEYS
+from npubench.matrix.spelling import fold
 from npubench.npu.device import DEVICES, WORD
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, shipped_kernel

@@ -10,11 +10,11 @@ from functools import partial
 from itertools import combinations
 from math import prod
 
-from npubench.cases.keys import as_text, cells
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.matmul_plan import round_up
+from npubench.compiler.matmul.plan import round_up
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import Design, compile_design
+from npubench.matrix.keys import as_text, cells
 from npubench.npu.device import CORE_ROWS, DEVICES
 from npubench.npu.kernels import block_shape
 from npubench.workloads.operations import Matmul, Operation

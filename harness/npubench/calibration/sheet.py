@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from npubench.cases.spelling import LARGEST_NUMBER, fold
 from npubench.errors import InputError
-from npubench.results.reading import read_bounded
-from npubench.results.spreadsheet import BLANKS, Header, decimal_mark, read_cells, read_number
+from npubench.files import read_bounded
+from npubench.matrix.spelling import LARGEST_NUMBER, fold
+from npubench.store.spreadsheet import BLANKS, Header, decimal_mark, read_cells, read_number
 
 _WORDS = (
     *("id", "source", "device", "host", "toolchain", "design", "workload", "in_dtype"),

@@ -31,7 +31,7 @@ def command(
     """Fit the simulator's timing to latencies measured on your NPU."""
     from npubench.calibration import evidence
     from npubench.calibration.calibrate import FEWEST_DESIGNS, calibrate
-    from npubench.results.export import prepare_file
+    from npubench.store.export import prepare_file
 
     if out.suffix.lower() != ".toml":
         raise InputError(f"{out}: the ending must be .toml")

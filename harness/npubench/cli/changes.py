@@ -21,11 +21,11 @@ def command(
     output: Output = None,
 ) -> None:
     """Find lasting steps and slow drift in the history."""
+    from npubench.analysis.changes import DEFAULT_METRICS, LATENCY, changes_table, find_changes
+    from npubench.analysis.comparison import parse_metrics
     from npubench.report.findings import change_lines
-    from npubench.results.changes import DEFAULT_METRICS, LATENCY, changes_table, find_changes
-    from npubench.results.comparison import parse_metrics
-    from npubench.results.export import export, prepare_export
-    from npubench.results.tables import COUNTS, read_history
+    from npubench.store.export import export, prepare_export
+    from npubench.store.tables import COUNTS, read_history
 
     metrics = parse_metrics(metric or DEFAULT_METRICS, (LATENCY, *COUNTS))
     if output:

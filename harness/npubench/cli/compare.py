@@ -42,12 +42,12 @@ def command(
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
 ) -> None:
     """Say what got better or worse, and exit with 1 on a regression."""
+    from npubench.analysis import comparison
+    from npubench.analysis.lookup import Selector
     from npubench.report.findings import comparison_lines
     from npubench.report.junit import junit as as_junit
     from npubench.report.markdown import markdown as as_markdown
-    from npubench.results import comparison
-    from npubench.results.export import export, prepare_export, prepare_file
-    from npubench.results.selection import Selector
+    from npubench.store.export import export, prepare_export, prepare_file
 
     gates = comparison.parse_metrics(gate or comparison.DEFAULT_GATES, comparison.GATES)
     inputs = Path(base), Path(new)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from npubench.cases.compilers import COMPILE_TIMEOUT_S, compilers_of, parse_compilers
 from npubench.cli.parameters import Assignments, CaseIds, Compilers, CompileTimeout, Matrix
+from npubench.matrix.compilers import COMPILE_TIMEOUT_S, compilers_of, parse_compilers
 from npubench.status import FAILURES
 from npubench.text import printable
 
@@ -21,13 +21,20 @@ def command(
     compile_timeout: CompileTimeout = COMPILE_TIMEOUT_S,
 ) -> None:
     """Write each case's xclbin and control stream, and run nothing."""
-    from npubench.sweep.building import Built
-    from npubench.sweep.designs import write_designs
-    from npubench.sweep.matrix import parse_assignments
-    from npubench.sweep.plan import plan
+    from npubench.backends.choice import Selection
+    from npubench.matrix.plan import plan
+    from npubench.matrix.reading import parse_assignments
+    from npubench.run.designs import write_designs
+    from npubench.toolchains.building import Built
 
     builds = compilers_of(parse_compilers(compilers or ()), compile_timeout)
-    groups = plan(matrix, parse_assignments(assignments or ()), case_ids or (), compilers=builds)
+    groups = plan(
+        matrix,
+        parse_assignments(assignments or ()),
+        case_ids or (),
+        Selection().default_device,
+        compilers=builds,
+    )
     lines, tally = [], Counter[str]()
     for result in write_designs(groups, out):
         if isinstance(result, Built):
@@ -35,8 +42,8 @@ def command(
             counts = result.counts
             news = f"{counts.instructions} instructions, {counts.control_words} words"
         else:
-            tally[result.outcome.status] += 1
-            news = f"{result.outcome.status}: {result.outcome.detail}"
+            tally[result.status] += 1
+            news = f"{result.status}: {result.detail}"
         label = f"  {result.case.label}" if result.case.compiler else ""
         lines.append(f"{result.case.case_id}{label}  {news}")
     lines.append(f"{out}: {', '.join(f'{number} {word}' for word, number in tally.items())}")

@@ -20,9 +20,9 @@ def command(
     results: Results = Path("results"),
 ) -> None:
     """Leave a bad run out of every analysis, without deleting it."""
-    from npubench.results.exclusions import exclude, excluded_runs, restore
-    from npubench.results.selection import find_run
-    from npubench.results.store import load
+    from npubench.analysis.lookup import find_run
+    from npubench.store.exclusions import exclude, excluded_runs, restore
+    from npubench.store.folder import load
 
     history, excluded = load(results, with_excluded=True), excluded_runs(results)
     is_excluded = history["run_id"].isin(list(excluded))

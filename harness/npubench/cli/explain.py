@@ -22,11 +22,11 @@ def command(
 ) -> None:
     """Say what bounds each case. Show the passes of one case, or the difference of two."""
     from npubench.explanation.explain import explain_matrix
+    from npubench.matrix.reading import parse_assignments
     from npubench.report.explanation import explanation_lines
-    from npubench.sweep.building import Refused
-    from npubench.sweep.matrix import parse_assignments
+    from npubench.toolchains.building import Refused
 
     overrides = parse_assignments(assignments or ())
     results = explain_matrix(matrix, overrides, case_ids or (), profile, timeline)
     echo(printable("\n".join(explanation_lines(results))))
-    raise Exit(int(any(isinstance(r, Refused) and r.outcome.status in FAILURES for r in results)))
+    raise Exit(int(any(isinstance(r, Refused) and r.status in FAILURES for r in results)))

@@ -16,7 +16,7 @@ def command(
     results: Results = Path("results"),
 ) -> None:
     """Add iree-amd-aie's published history to the results."""
-    from npubench.results.upstream import import_history
+    from npubench.store.upstream import import_history
 
     for file in files:
         added, known = import_history(file, results)

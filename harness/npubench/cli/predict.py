@@ -27,8 +27,8 @@ def command(
     """Model the latencies of listed designs, and compare them with any that were measured."""
     from npubench.calibration.prediction import accuracy_of, as_table, predict
     from npubench.calibration.sheet import read_sheet
-    from npubench.results.export import export, prepare_export
     from npubench.simulator.profile import load_profile
+    from npubench.store.export import export, prepare_export
 
     lines, requested = read_sheet(sheet), load_profile(profile) if profile else None
     if output:

@@ -22,7 +22,7 @@ def command(
     launch_timeout: parameters.LaunchTimeout = XrtOptions.timeout_s,
 ) -> None:
     """Run again the bytes and inputs that a failed case left."""
-    from npubench.sweep.replay import replay
+    from npubench.run.replay import replay
 
     xrt = XrtOptions(xrt_python, recover_command, warm_up_s=0, timeout_s=launch_timeout)
     then, now = replay(folder, backend, xrt, repeat_check)

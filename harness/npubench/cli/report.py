@@ -16,8 +16,8 @@ def command(
     """Write the dashboard: one HTML file that works offline."""
     from npubench.files import atomic_write
     from npubench.report.dashboard.page import render
-    from npubench.results.export import prepare_file
-    from npubench.results.tables import read_history
+    from npubench.store.export import prepare_file
+    from npubench.store.tables import read_history
 
     prepare_file(out)
     page = render(read_history(results)).encode()

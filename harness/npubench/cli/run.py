@@ -7,7 +7,6 @@ from typer import Exit, Option, echo
 
 import npubench
 from npubench.backends.xrt.options import XrtOptions
-from npubench.cases.compilers import COMPILE_TIMEOUT_S, parse_compilers
 from npubench.cli.parameters import (
     Assignments,
     Backend,
@@ -23,6 +22,7 @@ from npubench.cli.parameters import (
     Results,
     XrtPython,
 )
+from npubench.matrix.compilers import COMPILE_TIMEOUT_S, parse_compilers
 from npubench.status import FAILURES
 
 
@@ -83,9 +83,9 @@ def command(
     launch_timeout: LaunchTimeout = XrtOptions.timeout_s,
 ) -> None:
     """Compile, run and check a matrix, and rank the variants."""
+    from npubench.matrix.reading import parse_assignments
     from npubench.report.estimate import estimate_lines
     from npubench.report.terminal import print_run
-    from npubench.sweep.matrix import parse_assignments
 
     rows = npubench.run(
         matrix,

@@ -32,10 +32,10 @@ def command(
 ) -> None:
     """Search the keys that a matrix leaves open, and print the best design of each workload."""
     from npubench.backends.xrt.options import XrtOptions
-    from npubench.cases.spelling import fold
+    from npubench.matrix.reading import parse_assignments
+    from npubench.matrix.spelling import fold
     from npubench.report.tuning import tuned_lines
-    from npubench.sweep.matrix import parse_assignments
-    from npubench.sweep.settings import Settings
+    from npubench.run.settings import Settings
     from npubench.tuning.tune import tune
 
     column, overrides = fold(minimize), parse_assignments(assignments or ())

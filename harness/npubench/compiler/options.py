@@ -5,6 +5,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from npubench.npu.device import DEFAULT_DEVICE
 from npubench.npu.kernels import Kernel
 
 Side = Literal["source", "target", "auto"]
@@ -23,7 +24,7 @@ def _key(default: object, ops: tuple[str, ...], meaning: str, minimum: int = 1) 
 class Options:
     """None leaves the choice to the compiler, whose `Design.options` has it filled in."""
 
-    device: Literal["npu1", "npu4"] = _key("npu1", _ALL, "the NPU to compile for")
+    device: str = _key(DEFAULT_DEVICE, _ALL, "the NPU to compile for")
     grid: tuple[int, int] | None = _key(None, _MATMUL, "cores, as ROWSxCOLS")
     columns: int | None = _key(None, _DMA_ONLY, "columns that share a pack, unpack or copy")
     tile: tuple[int, int, int] | None = _key(None, _MATMUL, "the L1 tile, as MxNxK")

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from npubench.compiler.configuration import Placement, configure, place
 from npubench.compiler.control import control_stream
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.matmul_defaults import matmul_plans
-from npubench.compiler.matmul_plan import MatmulPlan
-from npubench.compiler.matmul_tiling import tile_matmul
+from npubench.compiler.matmul.defaults import matmul_plans
+from npubench.compiler.matmul.plan import MatmulPlan
+from npubench.compiler.matmul.tiling import tile_matmul
 from npubench.compiler.memory import allocate
 from npubench.compiler.options import Options, Side
-from npubench.compiler.pack_pieces import PackPlan, plan_pack
-from npubench.compiler.pack_tiling import tile_pack
+from npubench.compiler.pack.pieces import PackPlan, plan_pack
+from npubench.compiler.pack.tiling import tile_pack
 from npubench.compiler.passes.canonicalize import canonicalize
 from npubench.compiler.passes.chain_bds import chain_bds
 from npubench.compiler.passes.circular import hoist_circular

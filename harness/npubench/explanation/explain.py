@@ -4,20 +4,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from npubench.backends.choice import Selection
 from npubench.backends.simulated import Simulator, failure_of
-from npubench.cases.case import Case
 from npubench.errors import InputError
-from npubench.explanation.bounds import Bounds, find_bounds
+from npubench.explanation.bottleneck import Bounds, find_bounds
 from npubench.explanation.timeline import write_timeline
 from npubench.files import prepare_folder
+from npubench.matrix.case import Case
+from npubench.matrix.plan import plan
+from npubench.matrix.reading import MatrixSource
+from npubench.progress import progress_bar
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.machine import Launch, Machine
 from npubench.simulator.profile import Profile
-from npubench.sweep.building import Built, Refused, build
-from npubench.sweep.matrix import MatrixSource
-from npubench.sweep.plan import plan
-from npubench.sweep.progress import progress_bar
-from npubench.toolchains.selection import Toolchains
+from npubench.toolchains.building import Built, Refused, Toolchains, build
 
 IN_FULL = 2  # cases; more are only summarised
 
@@ -36,7 +36,8 @@ def explain_matrix(
     profile: str | None,
     timeline: Path | None,
 ) -> list[Explained | Refused]:
-    cases = [case for group in plan(matrix, overrides, case_ids) for case in group.cases]
+    groups = plan(matrix, overrides, case_ids, Selection().default_device)
+    cases = [case for group in groups for case in group.cases]
     if timeline:
         if len(cases) > IN_FULL:
             raise InputError(
@@ -75,4 +76,5 @@ def _explain(
         profile = simulator.machine(artifact).profile
         return Explained(built, find_bounds(time, profile), profile)
     except SimulationError as error:
-        return Refused(case, failure_of(error))
+        failure = failure_of(error)
+        return Refused(case, failure.status, failure.detail)

@@ -1,9 +1,11 @@
 """The array: its tiles, what each kind of tile has, and how registers are addressed."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
 
 WORD = 4  # bytes
@@ -66,23 +68,68 @@ def split_address(address: int) -> tuple[Tile, int]:
     return Tile(address >> 25, address >> 20 & 0x1F), address & 0xFFFFF
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Device:
+    """All that tells one NPU from another. Its timing is in the profile of the same name."""
+
     name: str
-    columns: int
+    aliases: tuple[str, ...]  # other spellings of the key `device`
+    pci_id: str
+    foreign_names: tuple[str, ...]  # what XRT, mlir-aie and other people's tables call it
+    contexts: int  # designs that the driver can hold at once
     generations: tuple[int, ...]  # as a TXN header spells it; the first is mlir-aie's
+    peano_target: str
+    iree_target: str
+    columns: int
+    first_column: int
+    core_rows: int = CORE_ROWS
+    l1_bytes: int = L1_BYTES
+    l2_bytes: int = L2_BYTES
     burst_bytes: tuple[int, ...]  # indexed by a shim BD's burst field
-    first_column: int  # npu1's column 0 has no shim DMA
+    blocks: Mapping[DType, tuple[int, int, int]] = field(hash=False)  # m, n, k of a vector multiply
+    has_bfp16: bool  # its vector unit multiplies bf16 as block floating point
 
 
 DEVICES = {
-    "npu1": Device("npu1", 4, (3,), (64, 128, 256), first_column=1),
-    "npu4": Device("npu4", 8, (4, 8, 9), (64, 128, 256, 512), first_column=0),
+    device.name: device
+    for device in (
+        Device(
+            name="npu1",
+            aliases=("phoenix", "hawk_point", "hawkpoint", "npu1_4col"),
+            pci_id="1502",
+            foreign_names=("npu1", "phoenix"),
+            contexts=6,
+            generations=(3,),
+            peano_target="aie2-none-unknown-elf",
+            iree_target="npu1_4col",
+            columns=4,
+            first_column=1,  # column 0 has no shim DMA
+            burst_bytes=(64, 128, 256),
+            blocks={DType.BF16: (4, 4, 8), DType.I8: (4, 8, 8), DType.I16: (4, 8, 2)},
+            has_bfp16=False,
+        ),
+        Device(
+            name="npu4",
+            aliases=("strix", "strix_point", "strix_halo", "halo", "krackan", "krackan_point"),
+            pci_id="17f0",
+            foreign_names=("npu2", "npu4", "npu5", "npu6", "strix", "krackan", "gorgon"),
+            contexts=16,
+            generations=(4, 8, 9),
+            peano_target="aie2p-none-unknown-elf",
+            iree_target="npu4",
+            columns=8,
+            first_column=0,
+            burst_bytes=(64, 128, 256, 512),
+            blocks={DType.BF16: (8, 8, 8), DType.I8: (8, 8, 8)},
+            has_bfp16=True,
+        ),
+    )
 }
+DEFAULT_DEVICE = "npu1"
 
 
 def device_of_generation(generation: int) -> Device:
     for device in DEVICES.values():
         if generation in device.generations:
             return device
-    raise FormatError(f"device generation {generation} is neither npu1 nor npu4")
+    raise FormatError(f"device generation {generation} is none of {', '.join(DEVICES)}")

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 
 BFP_GROUP = 8  # neighbours along K that share one exponent in block floating point
@@ -30,24 +31,17 @@ class Kernel(StrEnum):
         return self.endswith("_bfp16")
 
 
-# The m, n, k of one matmul intrinsic. Other types run the scalar loop on `_SCALAR_BLOCK`.
-_INTRINSICS = {
-    ("npu1", DType.BF16): (4, 4, 8),
-    ("npu1", DType.I8): (4, 8, 8),
-    ("npu1", DType.I16): (4, 8, 2),
-    ("npu4", DType.BF16): (8, 8, 8),
-    ("npu4", DType.I8): (8, 8, 8),
-}
-_SCALAR_BLOCK = (4, 4, 8)
+_SCALAR_BLOCK = (4, 4, 8)  # for a type that the device has no vector multiply for
 
 
 def block_shape(device: str, dtype: DType) -> tuple[int, int, int]:
     """The m, n, k of the blocks in which a core wants its tiles."""
-    return _INTRINSICS.get((device, dtype), _SCALAR_BLOCK)
+    return DEVICES[device].blocks.get(dtype, _SCALAR_BLOCK)
 
 
 def shipped_kernel(device: str, dtype: DType) -> Kernel:
     """The fastest program that npubench ships for this device and input type."""
-    if (device, dtype) not in _INTRINSICS:
+    if dtype not in DEVICES[device].blocks:
         return Kernel.SCALAR
-    return Kernel.VECTOR_BFP16 if (device, dtype) == ("npu4", DType.BF16) else Kernel.VECTOR
+    is_block_float = dtype is DType.BF16 and DEVICES[device].has_bfp16
+    return Kernel.VECTOR_BFP16 if is_block_float else Kernel.VECTOR

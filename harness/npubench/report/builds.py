@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from npubench.report.ranking import Record, is_tie
+from npubench.analysis.ranking import Record, is_tie
 from npubench.status import Status
 
 

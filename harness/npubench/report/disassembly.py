@@ -11,7 +11,7 @@ from npubench.npu.device import RESOURCES, ROWS, WORD, Tile
 from npubench.npu.errors import FormatError
 from npubench.npu.fields import Register
 from npubench.npu.registers import Location, Role, locate
-from npubench.report.descriptors import describe_bd, describe_parameters
+from npubench.report.bd_text import describe_bd, describe_parameters
 
 _WHOLE_WORD = 0xFFFFFFFF
 _SHOWN_WORDS = 8  # longer data is summarised by a hash, which still shows in a diff

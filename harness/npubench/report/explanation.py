@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import unified_diff
 
-from npubench.cases.keys import VARIANT_KEYS, as_text, cells
 from npubench.compiler.program import Loop, Node, Program
-from npubench.explanation.bounds import SECTIONS
+from npubench.explanation.bottleneck import SECTIONS
 from npubench.explanation.explain import IN_FULL, Explained
-from npubench.sweep.building import Built, Refused
+from npubench.matrix.keys import VARIANT_KEYS, as_text, cells
+from npubench.toolchains.building import Built, Refused
 
 
 def explanation_lines(results: Sequence[Explained | Refused]) -> Iterator[str]:
@@ -43,7 +43,7 @@ def _summaries(results: Sequence[Explained | Refused]) -> Iterator[str]:
         if varied:
             yield "  " + " ".join(f"{key}={as_text(value)}" for key, value in varied.items())
         if isinstance(result, Refused):
-            yield f"  {result.outcome.status}: {result.outcome.detail}"
+            yield f"  {result.status}: {result.detail}"
         else:
             bounds = result.bounds
             shares = ", ".join(f"{name} {share:.0%}" for name, share in bounds.shares.items())

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from npubench.results.changes import LATENCY, Change
-from npubench.results.comparison import STATUS, Finding, Verdict
-from npubench.results.selection import short_commit
-from npubench.results.tables import MEASURED, MODEL
+from npubench.analysis.changes import LATENCY, Change
+from npubench.analysis.comparison import STATUS, Finding, Verdict
+from npubench.analysis.lookup import short_commit
+from npubench.store.tables import MEASURED, MODEL
 from npubench.text import printable_line
 
 HEADINGS = {

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from npubench.analysis.comparison import Finding
 from npubench.report.findings import describe
-from npubench.results.comparison import Finding
 from npubench.text import printable
 
 

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from npubench.cases.binaries import read_binary
 from npubench.errors import InputError
+from npubench.matrix.binaries import read_binary
 from npubench.npu import cdo, files, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite, MaskWrite, Write
 from npubench.npu.counts import count

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from npubench.analysis.comparison import Finding
 from npubench.report.findings import amount, effect_text, headline, metric_name, sections, tallies
-from npubench.results.comparison import Finding
 from npubench.text import printable
 
 # GitHub refuses a comment of over 65,536 characters.

@@ -12,9 +12,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from npubench.npu.kernels import Kernel
-from npubench.report.builds import Pair, pairs_by_build, verdict
-from npubench.report.ranking import (
+from npubench.analysis.ranking import (
     ANY,
     SOURCE_WORDS,
     Entry,
@@ -25,8 +23,10 @@ from npubench.report.ranking import (
     rank,
     varied_keys,
 )
+from npubench.npu.kernels import Kernel
+from npubench.report.builds import Pair, pairs_by_build, verdict
+from npubench.run.rows import REPRODUCE
 from npubench.status import FAILURES, Status
-from npubench.sweep.rows import REPRODUCE
 from npubench.text import printable, printable_line
 
 WIDTH = 100

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from npubench.report.ranking import SOURCE_WORDS
+from npubench.analysis.ranking import SOURCE_WORDS
 from npubench.status import FAILURES, Status
 from npubench.text import printable
 from npubench.tuning.tune import Tuned

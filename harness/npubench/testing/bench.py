@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.backends.selection import Selection
-from npubench.cases.case import Case
-from npubench.cases.keys import as_text, cells
+from npubench.backends.choice import Selection
 from npubench.errors import InputError
-from npubench.results.schema import to_frame, to_table
-from npubench.sweep.matrix import MatrixSource
-from npubench.sweep.plan import Group, plan
-from npubench.sweep.run import Run
+from npubench.matrix.case import Case
+from npubench.matrix.keys import as_text, cells
+from npubench.matrix.plan import Group, plan
+from npubench.matrix.reading import MatrixSource
+from npubench.run.record import Run
+from npubench.store.row import to_frame, to_table
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Bench:
         return to_frame(to_table(list(self._run.rows([group])))).iloc[0]
 
     def run_keys(self, keys: Mapping[str, object]) -> "pd.Series[Any]":
-        groups = plan({"workload": [keys]}, {}, selection=self._selection)
+        groups = plan({"workload": [keys]}, {}, default_device=self._selection.default_device)
         if (count := sum(len(group.cases) for group in groups)) > 1:
             raise InputError(f"npu_run takes one case, not {count}: sweep with npu_matrix")
         return self.run(groups[0])
@@ -40,7 +40,7 @@ def named_cases(
     """A group of one for each case. A file's name is relative to `folder`."""
     if not isinstance(matrix, Mapping) and (folder / matrix).is_file():
         matrix = folder / matrix
-    groups = plan(matrix, overrides, selection=selection)
+    groups = plan(matrix, overrides, default_device=selection.default_device)
     has_devices = len({group.cases[0].keys["device"] for group in groups}) > 1
     named = {}
     for group in groups:

@@ -13,7 +13,7 @@ from npubench.testing import summary
 if TYPE_CHECKING:
     from pandas import Series
 
-    from npubench.backends.selection import Selection
+    from npubench.backends.choice import Selection
     from npubench.testing.bench import Bench
 
 _SELECTION = pytest.StashKey["Selection"]()
@@ -38,7 +38,7 @@ def wants_npu(config: pytest.Config) -> bool:
 
 
 def _selection(config: pytest.Config) -> "Selection":
-    from npubench.backends.selection import Selection
+    from npubench.backends.choice import Selection
     from npubench.backends.xrt.options import XrtOptions
 
     if _SELECTION not in config.stash:
@@ -83,9 +83,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def _npu_bench(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["Bench"]:
-    from npubench.sweep.places import Here
-    from npubench.sweep.run import Run
-    from npubench.sweep.settings import Settings
+    from npubench.run.places import Here
+    from npubench.run.record import Run
+    from npubench.run.settings import Settings
     from npubench.testing.bench import Bench
 
     asked = pytestconfig.getoption("npu_results")

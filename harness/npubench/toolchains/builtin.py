@@ -10,17 +10,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from npubench.cases.case import Case
-from npubench.cases.keys import COMPILER_KEYS
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
 from npubench.errors import UnavailableError
+from npubench.matrix.case import Case
+from npubench.matrix.keys import COMPILER_KEYS
 from npubench.npu.core import CoreProgram
 from npubench.npu.kernels import shipped_kernel
 from npubench.toolchains.interface import Artifact, UnsupportedError
 from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Dispatch, Matmul, Operation
+from npubench.workloads.operations import Computation, Dispatch, Matmul, Operation
 
 
 class Builtin:
@@ -39,12 +39,19 @@ class Builtin:
         except (OSError, subprocess.CalledProcessError):
             return f"v{version('npubench')}"
 
+    def require_for_npu(self, case: Case) -> None:
+        """Raises UnavailableError if the case needs Peano, and there is none."""
+        if isinstance(case.workload.operation, Matmul):
+            _ = self._peano
+
+    def why_not_runnable(self, case: Case) -> str | None:
+        return self._program_for(case.workload.operation, _options(case))[1]
+
     def build(self, case: Case) -> Artifact:
         operation = case.workload.operation
         if isinstance(operation, Dispatch):
             raise UnsupportedError(operation.unread)
-        asked: dict[str, Any] = {k: v for k, v in case.keys.items() if k in COMPILER_KEYS}
-        options = Options(**asked)
+        options = _options(case)
         program, not_runnable = self._program_for(operation, options)
         with _collector_paused():
             start = time.perf_counter()
@@ -72,7 +79,7 @@ class Builtin:
         )
 
     def _program_for(
-        self, operation: Operation, options: Options
+        self, operation: Computation, options: Options
     ) -> tuple[CoreProgram | None, str | None]:
         """The cores' program if they need one, or else why there is none."""
         if not isinstance(operation, Matmul):
@@ -92,6 +99,11 @@ class Builtin:
         if peano is None:
             raise UnavailableError(f"a matmul's core program is built by Peano: {HOW_TO_INSTALL}")
         return peano
+
+
+def _options(case: Case) -> Options:
+    asked: dict[str, Any] = {k: v for k, v in case.keys.items() if k in COMPILER_KEYS}
+    return Options(**asked)
 
 
 @contextmanager

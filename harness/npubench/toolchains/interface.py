@@ -1,15 +1,15 @@
 """What every toolchain does: case in, artifact out."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
-from npubench.cases.binaries import Argument
-from npubench.cases.case import Case
-from npubench.cases.keys import Keys
 from npubench.compiler.program import Program
+from npubench.matrix.binaries import Argument
+from npubench.matrix.case import Case
+from npubench.matrix.keys import Keys
 from npubench.simulator.binding import Binding
 from npubench.status import Status
 from npubench.workloads.check import Arithmetic
@@ -60,10 +60,11 @@ class Artifact:
     def output_argument(self) -> int:
         return self.arguments.index(len(self.buffers) - 1)
 
-    @property
-    def identity(self) -> Hashable:
-        """Artifacts of one workload that share this are launched once."""
-        return self.binary_hash, self.buffers, self.arguments, self.arithmetic, self.binding
+    @cached_property
+    def launch_hash(self) -> str:
+        """Artifacts of one workload that share this are launched, timed and checked alike."""
+        launch = self.binary_hash, self.buffers, self.arguments, self.arithmetic, self.binding
+        return hashlib.sha256(repr(launch).encode()).hexdigest()[:16]
 
     @cached_property
     def binary_hash(self) -> str:
@@ -78,6 +79,9 @@ class Toolchain(Protocol):
     @property
     def commit(self) -> str | None:
         """Its revision."""
+
+    def why_not_runnable(self, case: Case) -> str | None:
+        """Why what it builds for this case cannot go to an NPU."""
 
     def build(self, case: Case) -> Artifact:
         """Raises IllegalError if the device cannot express the case, or one of the two above."""

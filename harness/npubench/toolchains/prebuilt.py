@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from npubench.cases.binaries import arguments_of
-from npubench.cases.case import Case
+from npubench.matrix.binaries import arguments_of
+from npubench.matrix.case import Case
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.simulator.binding import Binding, CopyBinding, MatmulBinding
@@ -17,6 +17,9 @@ from npubench.workloads.storage import plain_buffers
 class Prebuilt:
     label = "prebuilt"
     commit = None
+
+    def why_not_runnable(self, case: Case) -> None:
+        return None
 
     def build(self, case: Case) -> Artifact:
         assert case.binaries

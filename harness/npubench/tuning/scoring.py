@@ -7,12 +7,11 @@ from math import prod
 from typing import Any
 
 from npubench.backends.simulated import Simulator
-from npubench.cases.case import Case
-from npubench.cases.keys import Keys
+from npubench.matrix.case import Case
+from npubench.matrix.keys import Keys
 from npubench.npu.counts import Counts
 from npubench.simulator.errors import SimulationError
-from npubench.sweep.building import Built, build
-from npubench.toolchains.selection import Toolchains
+from npubench.toolchains.building import Built, Toolchains, build
 
 COUNTED = tuple(field.name for field in fields(Counts))
 SIMULATED = ("latency_us", "bytes_read", "bytes_written", "bank_conflicts")

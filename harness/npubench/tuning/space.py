@@ -10,11 +10,11 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from npubench.cases.case import Case
-from npubench.cases.keys import COMPILER_KEYS, Keys, applicable_keys
-from npubench.cases.spelling import Choice, Switch, Value
-from npubench.compiler.matmul_plan import round_up
+from npubench.compiler.matmul.plan import round_up
 from npubench.compiler.pattern import divisors
+from npubench.matrix.case import Case
+from npubench.matrix.keys import COMPILER_KEYS, Keys, applicable_keys
+from npubench.matrix.spelling import Choice, Switch, Value
 from npubench.npu.device import CORE_ROWS, DEVICES
 from npubench.npu.kernels import block_shape
 from npubench.workloads.operations import Matmul

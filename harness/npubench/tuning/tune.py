@@ -7,20 +7,20 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from npubench.cases.case import Case
-from npubench.cases.keys import cells
-from npubench.cases.spelling import Cell, suggestion
 from npubench.errors import InputError
-from npubench.results.export import export, prepare_export
-from npubench.results.schema import to_table
+from npubench.matrix.case import Case
+from npubench.matrix.keys import cells
+from npubench.matrix.plan import Group, plan
+from npubench.matrix.reading import MatrixSource
+from npubench.matrix.spelling import Cell, suggestion
+from npubench.progress import progress_bar
+from npubench.run.places import Here
+from npubench.run.record import Run
+from npubench.run.settings import Settings
 from npubench.status import Status
-from npubench.sweep.matrix import MatrixSource
-from npubench.sweep.places import Here
-from npubench.sweep.plan import Group, plan
-from npubench.sweep.progress import progress_bar
-from npubench.sweep.run import Run
-from npubench.sweep.settings import Settings
-from npubench.toolchains.selection import Toolchains
+from npubench.store.export import export, prepare_export
+from npubench.store.row import to_table
+from npubench.toolchains.building import Toolchains
 from npubench.tuning.scoring import COUNTED, SIMULATED, Scored, Scorer
 from npubench.tuning.search import search
 from npubench.tuning.space import Space, tunable_keys
@@ -64,7 +64,7 @@ def tune(matrix: MatrixSource, column: str, settings: Settings) -> list[Tuned]:
     """The finalists and the defaults are run and saved like any sweep."""
     if column not in COLUMNS:
         raise InputError(f"cannot minimize '{column}': {suggestion(column, COLUMNS)}")
-    groups = plan(matrix, settings.overrides, selection=settings.selection)
+    groups = plan(matrix, settings.overrides, default_device=settings.selection.default_device)
     if settings.output:
         prepare_export(settings.output)
     backend, simulator = settings.selection.backend, settings.selection.simulator

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.workloads.bounds import error_bound
+from npubench.workloads.error_bound import error_bound
 from npubench.workloads.mismatch import describe_tiles
 from npubench.workloads.operations import Dispatch, Matmul, Pack
 from npubench.workloads.trials import Trial

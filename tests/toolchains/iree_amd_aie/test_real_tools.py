@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from iree import runtime
 
-from npubench.cases.compilers import Compiler
+from npubench.matrix.compilers import Compiler
 from npubench.toolchains.interface import CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie import unregistered
 from npubench.toolchains.iree_amd_aie.installation import Installation

@@ -16,8 +16,8 @@ from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.options import XrtOptions
 from npubench.backends.xrt.rounds import Rounds
 from npubench.backends.xrt.session import DRIVER_LIMIT_S
-from npubench.cases.case import Case
 from npubench.errors import UnavailableError
+from npubench.matrix.case import Case
 from npubench.npu import txn
 from npubench.simulator.machine import RELOADED
 from npubench.status import Status

@@ -8,8 +8,8 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from npubench.analysis.changes import find_changes
 from npubench.report.dashboard import attention, roofline, series, variants
-from npubench.results.changes import find_changes
 
 _SCRIPTS = ("common.js", "charts.js", "history.js", "table.js", "main.js")
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from npubench.analysis.ranking import Record
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
-from npubench.report.ranking import Record
 from npubench.simulator.profile import default_profile
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from npubench.analysis.changes import DEFAULT_METRICS, Change, in_commit_order
+from npubench.analysis.lookup import SERIES, short_commit
+from npubench.analysis.steps import Values
 from npubench.report.dashboard.variants import Case, view
-from npubench.results.changes import DEFAULT_METRICS, Change, in_commit_order
-from npubench.results.selection import SERIES, short_commit
-from npubench.results.steps import Values
-from npubench.results.tables import title
+from npubench.store.tables import title
 
 _MOST_POINTS = 750_000  # about 8 MB. Beyond that each series loses its oldest
 _DIGITS = 6

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from npubench.cases.keys import as_text
+from npubench.analysis.changes import DEFAULT_METRICS
+from npubench.analysis.ranking import Record, varied_keys
+from npubench.matrix.keys import as_text
 from npubench.report.dashboard.roofline import intensity
-from npubench.report.ranking import Record, varied_keys
-from npubench.results.changes import DEFAULT_METRICS
-from npubench.results.schema import SCHEMA
-from npubench.results.tables import title
 from npubench.status import Status
+from npubench.store.row import SCHEMA
+from npubench.store.tables import title
 
 _SHOWN = (
     *("case_id", "compiler", "device", "conditions", "latency_source", "status", "detail"),

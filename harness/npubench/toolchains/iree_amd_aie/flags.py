@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from npubench.cases.case import Case
+from npubench.matrix.case import Case
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, shipped_kernel
 from npubench.toolchains.iree_amd_aie.installation import TARGET

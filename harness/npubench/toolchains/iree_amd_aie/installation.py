@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from npubench.cases.compilers import Compiler
 from npubench.errors import UnavailableError
+from npubench.matrix.compilers import Compiler
 from npubench.toolchains.interface import CompileError
 from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
 from npubench.toolchains.iree_amd_aie.workspace import workspace

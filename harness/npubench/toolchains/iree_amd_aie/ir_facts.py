@@ -5,7 +5,7 @@ The IR is searched as text: it holds dialects that IREE's wheels cannot parse.
 
 import re
 
-from npubench.cases.binaries import Argument, Unused
+from npubench.matrix.binaries import Argument, Unused
 from npubench.npu.xclbin import BUFFER_ARGUMENTS
 from npubench.toolchains.interface import UnsupportedError
 from npubench.workloads.reader import Function

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict
 
 from npubench.cache import cached
-from npubench.cases.binaries import read_binaries
 from npubench.errors import InputError
+from npubench.matrix.binaries import read_binaries
 from npubench.toolchains.interface import CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie.installation import Installation
 from npubench.toolchains.iree_amd_aie.ir_facts import Sizes, require_one_dispatch, tile_and_block

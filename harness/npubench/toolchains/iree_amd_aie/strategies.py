@@ -1,8 +1,8 @@
 """What each strategy key does to iree-amd-aie's pass pipeline, and which keys it cannot follow."""
 
-from npubench.cases.case import Case
-from npubench.cases.keys import KEYS, Keys, as_text, cells
-from npubench.cases.spelling import Value
+from npubench.matrix.case import Case
+from npubench.matrix.keys import KEYS, Keys, as_text, cells
+from npubench.matrix.spelling import Value
 from npubench.toolchains.iree_amd_aie.pipeline import Pass, Pipeline, PipelineError
 from npubench.workloads.operations import Pack
 

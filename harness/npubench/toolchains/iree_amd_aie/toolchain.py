@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npubench.cases.case import Case
-from npubench.cases.compilers import Compiler
-from npubench.cases.keys import cells, default_keys
 from npubench.errors import InputError, UnavailableError
+from npubench.matrix.case import Case
+from npubench.matrix.compilers import Compiler
+from npubench.matrix.keys import cells, default_keys
 from npubench.npu.dtypes import DType
 from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies, unregistered
@@ -57,6 +57,9 @@ class IreeAmdAie:
                     f"--compiler {self.label}: Peano was not found, and {error}\n"
                     f"iree-amd-aie builds its cores with Peano: {HOW_TO_INSTALL}"
                 ) from None
+
+    def why_not_runnable(self, case: Case) -> None:
+        return None
 
     def build(self, case: Case) -> Artifact:
         if reason := strategies.why_impossible(case):

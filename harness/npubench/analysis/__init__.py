@@ -1,0 +1,1 @@
+"""Verdicts, noise, steps and rankings: tables in, tables out."""

@@ -1,0 +1,107 @@
+"""Ranks the variants of one workload on one device."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median
+from typing import Any
+
+from npubench.matrix.keys import VARIANT_KEYS, as_text
+from npubench.median import median_interval
+from npubench.status import Status
+
+Record = Mapping[str, Any]  # a result row, with None for null
+Pattern = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
+
+ANY = "any"
+SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Variants that compile to the same bytes. Entries that are tied share a rank."""
+
+    rank: int
+    rows: Sequence[Record]
+
+    @cached_property
+    def figures(self) -> Record:
+        return _pooled(self.rows)
+
+    @property
+    def is_default(self) -> bool:
+        return any(row["is_default"] for row in self.rows)
+
+
+def is_tie(row: Record, reference: Record) -> bool:
+    """Whether the model is too coarse, or the samples too noisy, to tell the two apart."""
+    if reference["latency_source"] == "measured":
+        lows, highs = zip(
+            *(median_interval(r["samples_us"]) for r in (row, reference)), strict=True
+        )
+        return bool(max(lows) <= min(highs))
+    margin = (reference["model_error"] or 0) * reference["latency_us"]
+    return bool(abs(row["latency_us"] - reference["latency_us"]) <= margin)
+
+
+def rank(rows: Iterable[Record]) -> list[Entry]:
+    """The `ok` rows of one latency source, fastest first.
+
+    A rank is shared by all that tie with its fastest entry.
+    """
+    by_binary = defaultdict(list)
+    for row in rows:
+        if row["status"] == Status.OK:
+            by_binary[row["binary_hash"]].append(row)
+    entries: list[Entry] = []
+    leader = None
+    for twins in sorted(by_binary.values(), key=_merit):
+        if leader is None or not is_tie(_pooled(twins), leader.figures):
+            leader = Entry(len(entries) + 1, twins)
+        entries.append(Entry(leader.rank, twins))
+    return entries
+
+
+def _merit(twins: Sequence[Record]) -> tuple[float, int]:
+    return _pooled(twins)["latency_us"], twins[0]["control_words"]
+
+
+def _pooled(twins: Sequence[Record]) -> Record:
+    """On an NPU, each variant with these bytes has samples of its own."""
+    if twins[0]["latency_source"] != "measured":
+        return twins[0]
+    samples = [sample for row in twins for sample in row["samples_us"]]
+    return {**twins[0], "samples_us": samples, "latency_us": median(samples)}
+
+
+def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:
+    """The keys in which the rows differ, each with its values.
+
+    A row that was never compiled has no value for what the compiler would have chosen.
+    """
+    values = {
+        key: list(dict.fromkeys(as_text(row[key]) for row in rows if row.get(key) is not None))
+        for key in VARIANT_KEYS
+    }
+    return {key: found for key, found in values.items() if len(found) > 1}
+
+
+def patterns(rows: Iterable[Record], varied: Mapping[str, Sequence[str]]) -> list[Pattern]:
+    """Few lines that together cover exactly these rows."""
+    boxes = [
+        tuple(frozenset(["-" if row[key] is None else as_text(row[key])]) for key in varied)
+        for row in rows
+    ]
+    for axis in range(len(varied)):
+        merged: dict[tuple[frozenset[str], ...], set[str]] = defaultdict(set)
+        for box in boxes:
+            merged[box[:axis] + box[axis + 1 :]] |= box[axis]
+        boxes = [(*rest[:axis], frozenset(found), *rest[axis:]) for rest, found in merged.items()]
+    return list(dict.fromkeys(tuple(map(_spell, box, varied.values())) for box in boxes))
+
+
+def _spell(found: frozenset[str], every: Sequence[str]) -> str:
+    if found.issuperset(every):
+        return ANY
+    return "|".join(value or '""' for value in (*every, "-") if value in found)

@@ -1,1 +1,0 @@
-"""What a case is: the matrix keys, their spellings, and the identity that follows from them."""

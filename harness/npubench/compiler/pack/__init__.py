@@ -1,0 +1,1 @@
+"""Plans and tiles a pack, unpack or copy."""

@@ -1,0 +1,1 @@
+"""From a matrix to its cases: keys, spellings, case ids, expansion and filtering."""

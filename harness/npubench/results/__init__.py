@@ -1,1 +1,0 @@
-"""Result rows: their schema and their store."""

@@ -1,1 +1,0 @@
-"""From a matrix file to cases, and from cases to rows."""

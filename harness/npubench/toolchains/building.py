@@ -1,0 +1,98 @@
+"""Compiles cases. A case that cannot be compiled has its outcome at once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from npubench.compiler.errors import IllegalError
+from npubench.errors import describe_fault
+from npubench.matrix.case import Case
+from npubench.matrix.compilers import Compiler
+from npubench.matrix.keys import Keys
+from npubench.matrix.plan import Group
+from npubench.npu.counts import Counts, count
+from npubench.status import Status
+from npubench.toolchains.builtin import Builtin
+from npubench.toolchains.interface import Artifact, CompileError, Toolchain, UnsupportedError
+from npubench.toolchains.iree_amd_aie.toolchain import IreeAmdAie
+from npubench.toolchains.prebuilt import Prebuilt
+
+
+@dataclass(frozen=True)
+class Built:
+    case: Case
+    artifact: Artifact
+    counts: Counts
+
+    @property
+    def keys(self) -> Keys:
+        return self.artifact.keys
+
+
+@dataclass(frozen=True)
+class Refused:
+    case: Case
+    status: Status
+    detail: str
+    files: Mapping[str, str] = field(default_factory=dict)  # the log of a failed compile
+
+    @property
+    def keys(self) -> Keys:
+        return self.case.keys
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`is_default`: every key that its group sweeps has the value it gets when left out."""
+
+    build: Built | Refused
+    is_default: bool
+
+
+class Toolchains:
+    """Those of one run."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[object, Toolchain] = {"builtin": Builtin(), "prebuilt": Prebuilt()}
+        self._builds: dict[Compiler, IreeAmdAie] = {}
+
+    def require(self, cases: Sequence[Case]) -> None:
+        """Raises UnavailableError, before any work, if a build that they name cannot be used."""
+        for compiler in dict.fromkeys(case.compiler for case in cases):
+            if compiler:
+                self._build(compiler).require([c for c in cases if c.compiler == compiler])
+
+    def for_case(self, case: Case) -> Toolchain:
+        if case.compiler and case.keys["toolchain"] not in self._by_name:
+            return self._build(case.compiler)
+        return self._by_name[case.keys["toolchain"]]
+
+    def _build(self, compiler: Compiler) -> IreeAmdAie:
+        if compiler not in self._builds:
+            self._builds[compiler] = IreeAmdAie(compiler)
+        return self._builds[compiler]
+
+
+def build(case: Case, toolchains: Toolchains) -> Built | Refused:
+    toolchain = toolchains.for_case(case)
+    try:
+        artifact = toolchain.build(case)
+        return Built(case, artifact, count(artifact.insts))
+    except IllegalError as error:
+        return Refused(case, Status.ILLEGAL, str(error))
+    except UnsupportedError as error:
+        return Refused(case, Status.SKIPPED, str(error))
+    except CompileError as error:
+        return Refused(case, error.status, str(error), error.files)
+    except Exception as fault:
+        return Refused(case, Status.ERROR, describe_fault(fault))
+
+
+def build_group(group: Group, toolchains: Toolchains) -> Iterator[Variant]:
+    unswept = group.cases[0].without(group.swept)
+    defaults = unswept.keys
+    if not group.swept <= defaults.keys():
+        # Only the compiler knows which tile or grid it would choose.
+        defaults = build(unswept, toolchains).keys
+    for case in group.cases:
+        result = build(case, toolchains)
+        yield Variant(result, all(result.keys.get(k) == defaults.get(k) for k in group.swept))
