@@ -33,6 +33,8 @@ from npubench.npu.partition import Partition
 from npubench.workloads.operations import Matmul, Operation, Shape
 from npubench.workloads.storage import Storage
 
+Stages = tuple[tuple[str, Program], ...]  # each pass's name, and what it left
+
 _SWITCHES = [key.name for key in fields(Options) if key.type is bool]
 
 
@@ -46,14 +48,14 @@ class Design:
     block: tuple[int, int, int] | None
     rewrites: Mapping[str, int]
     runnable: bool  # on an NPU, which needs the cores' programs
-    stages: tuple[tuple[str, Program], ...]  # the program after each pass
+    stages: Stages
 
 
 class _Placed(NamedTuple):
     """A plan that fits the array. Its control code is still to be written."""
 
     plan: MatmulPlan | PackPlan
-    stages: tuple[tuple[str, Program], ...]
+    stages: Stages
     placement: Placement
     least_bytes: int  # of control code
 
