@@ -1,10 +1,9 @@
 """Compiles and times cases in order to explain them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from npubench.backends.choice import Selection
 from npubench.backends.simulated import Simulator, failure_of
 from npubench.errors import InputError
 from npubench.explanation.bottleneck import Bounds, find_bounds
@@ -13,6 +12,7 @@ from npubench.files import prepare_folder
 from npubench.matrix.case import Case
 from npubench.matrix.plan import plan
 from npubench.matrix.reading import MatrixSource
+from npubench.npu.device import DEFAULT_DEVICE
 from npubench.progress import progress_bar
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.machine import Launch, Machine
@@ -35,8 +35,9 @@ def explain_matrix(
     case_ids: Collection[str],
     profile: str | None,
     timeline: Path | None,
+    default_device: Callable[[], str] = lambda: DEFAULT_DEVICE,
 ) -> list[Explained | Refused]:
-    groups = plan(matrix, overrides, case_ids, Selection().default_device)
+    groups = plan(matrix, overrides, case_ids, default_device)
     cases = [case for group in groups for case in group.cases]
     if timeline:
         if len(cases) > IN_FULL:

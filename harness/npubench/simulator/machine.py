@@ -40,6 +40,7 @@ _TIMELINE_SPANS = 64 * AGENTS  # between two hand-overs
 class Launch:
     latency_us: float  # modelled
     warnings: tuple[str, ...]
+    needs_reload: bool  # a task may be left unfinished, so the design cannot just run again
     bytes_read: int
     bytes_written: int
     bank_conflicts: int
@@ -161,6 +162,7 @@ class Machine:
         return Launch(
             latency_us=array.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
             warnings=tuple(warnings),
+            needs_reload=bool(unfinished),
             bytes_read=script.words_read * WORD,
             bytes_written=script.words_written * WORD,
             bank_conflicts=round(state["bank_conflicts"]),
