@@ -4,7 +4,7 @@ import gc
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -43,6 +43,9 @@ class Builtin:
         """Raises UnavailableError if the case needs Peano, and there is none."""
         if isinstance(case.workload.operation, Matmul):
             _ = self._peano
+
+    def inputs(self, case: Case) -> dict[str, str]:
+        return {"Peano": self._peano_digest} if isinstance(case.workload.operation, Matmul) else {}
 
     def why_not_runnable(self, case: Case) -> str | None:
         return self._program_for(case.workload.operation, _options(case))[1]
@@ -92,6 +95,12 @@ class Builtin:
             except UnavailableError as error:
                 self._programs[wanted] = None, str(error)
         return self._programs[wanted]
+
+    @cached_property
+    def _peano_digest(self) -> str:
+        with suppress(UnavailableError):  # without it, matmuls are still simulated
+            return self._peano.digest + self._peano.version
+        return ""
 
     @cached_property
     def _peano(self) -> Peano:

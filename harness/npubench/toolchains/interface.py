@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
-from npubench.compiler.program import Program
+from npubench.compiler.pipeline import Stages
 from npubench.matrix.binaries import Argument
 from npubench.matrix.case import Case
 from npubench.matrix.keys import Keys
@@ -46,7 +46,7 @@ class Artifact:
     not_simulated: str | None = None  # why it cannot go to the simulator
     rewrites: Mapping[str, int] | None = field(default_factory=dict)  # None if not counted
     compile_s: float | None = None
-    stages: tuple[tuple[str, Program], ...] = ()  # the DMA program after each pass
+    stages: Stages = ()  # the DMA program after each pass
 
     @property
     def runnable(self) -> bool:
@@ -79,6 +79,9 @@ class Toolchain(Protocol):
     @property
     def commit(self) -> str | None:
         """Its revision."""
+
+    def inputs(self, case: Case) -> dict[str, str]:
+        """Digests of the outside files that building this case reads, under names for people."""
 
     def why_not_runnable(self, case: Case) -> str | None:
         """Why what it builds for this case cannot go to an NPU."""

@@ -18,6 +18,9 @@ class Prebuilt:
     label = "prebuilt"
     commit = None
 
+    def inputs(self, case: Case) -> dict[str, str]:
+        return {}
+
     def why_not_runnable(self, case: Case) -> None:
         return None
 

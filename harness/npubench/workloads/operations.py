@@ -1,6 +1,7 @@
 """The operations that npubench runs, as read from MLIR."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Literal
 
 from npubench.npu.dtypes import DType
@@ -40,6 +41,18 @@ class Matmul:
     def output_shape(self) -> Shape:
         return self._batched(self.m, self.n)
 
+    @property
+    def operation_count(self) -> int | None:
+        return 2 * prod(self.shape)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return "a", "b"
+
+    @property
+    def tensor_bytes(self) -> list[int]:
+        return _tensor_bytes(self)
+
     def _batched(self, *sizes: int) -> Shape:
         return sizes if self.batch is None else (self.batch, *sizes)
 
@@ -73,6 +86,18 @@ class Pack:
     def output_shape(self) -> Shape:
         return self.shape if self.op == "unpack" else self.packed_shape
 
+    @property
+    def operation_count(self) -> int | None:
+        return None
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("input",)
+
+    @property
+    def tensor_bytes(self) -> list[int]:
+        return _tensor_bytes(self)
+
 
 @dataclass(frozen=True)
 class Dispatch:
@@ -98,9 +123,26 @@ class Dispatch:
     def dtype(self) -> DType:
         return self.input_dtypes[0]
 
+    @property
+    def operation_count(self) -> int | None:
+        return None
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(f"input{index}" for index in range(len(self.input_shapes)))
+
+    @property
+    def tensor_bytes(self) -> list[int]:
+        return _tensor_bytes(self)
+
 
 Operation = Matmul | Pack
 Computation = Operation | Dispatch
+
+
+def _tensor_bytes(operation: Computation) -> list[int]:
+    inputs = [prod(shape) * dtype.bytes for shape, dtype in input_tensors(operation)]
+    return [*inputs, prod(operation.output_shape) * operation.out_dtype.bytes]
 
 
 def input_tensors(computation: Computation) -> list[tuple[Shape, DType]]:

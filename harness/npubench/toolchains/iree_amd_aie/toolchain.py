@@ -37,6 +37,7 @@ class IreeAmdAie:
         self.label = compiler.label
         self._installation = Installation(compiler)
         self._pipelines: dict[Hashable, Pipeline | CompileError | None] = {}
+        self._inputs: dict[Hashable, str] = {}
         self._failures: dict[Hashable, CompileError] = {}
 
     @property
@@ -57,6 +58,15 @@ class IreeAmdAie:
                     f"--compiler {self.label}: Peano was not found, and {error}\n"
                     f"iree-amd-aie builds its cores with Peano: {HOW_TO_INSTALL}"
                 ) from None
+
+    def inputs(self, case: Case) -> dict[str, str]:
+        setup = case.asked.get("flags"), case.asked.get("pipeline")
+        if setup not in self._inputs:
+            words = flags.flags_for(case, self._installation.root)
+            paths = [*flags.files_named(flags.by_name(words)), self._pipeline_path(case)]
+            self._inputs[setup] = fingerprint(filter(None, paths))
+        name = f"Peano, or another file that the compiler {self.label} reads,"
+        return {name: self._inputs[setup]}
 
     def why_not_runnable(self, case: Case) -> None:
         return None
@@ -174,12 +184,15 @@ class IreeAmdAie:
         pipeline = unregistered.with_substitutes(pipeline)
         return pipeline, stages.replay(pipeline)
 
+    def _pipeline_path(self, case: Case) -> Path | None:
+        spelled = case.asked.get("pipeline")
+        return Path(str(spelled).replace("{compiler}", self.label)) if spelled else None
+
     def _given_pipeline(self, case: Case) -> Pipeline | None:
-        if "pipeline" not in case.asked:
+        if not (path := self._pipeline_path(case)):
             return None
-        path = str(case.asked["pipeline"]).replace("{compiler}", self.label)
         try:
-            with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
                 return read_pipeline(file.read(_MOST_PIPELINE_BYTES))
         except OSError as error:
             raise InputError(f"{path}: cannot read the pipeline: {error.strerror}") from None
