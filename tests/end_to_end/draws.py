@@ -18,7 +18,7 @@ def listed_keys(op):
     """The values of each switch and each choice, read from `Options`, so none can be missed."""
     hints = get_type_hints(Options)
     kinds = {key.name: hints[key.name] for key in fields(Options) if op in key.metadata["ops"]}
-    return {
+    return {"device": tuple(DEVICES)} | {
         name: (False, True) if kind is bool else get_args(kind)
         for name, kind in kinds.items()
         if kind is bool or get_origin(kind) is Literal
