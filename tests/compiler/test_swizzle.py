@@ -3,12 +3,12 @@ import pytest
 
 from npubench.compiler.descriptors import LIMITS
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.passes.l2_layout import lay_out_pattern, pair_swap
+from npubench.compiler.passes.l2_layout import chain, lay_out_pattern
 from npubench.compiler.pattern import Pattern
 from npubench.compiler.program import Buffer
-from npubench.compiler.swizzle import chain, swizzle_for
 from npubench.npu.device import Kind
 from tests.compiler.helpers import pattern, visit
+from tests.compiler.published_swizzle import swizzle_for
 from tests.vectors import load
 
 CASES = load("swizzle")["cases"]
@@ -21,6 +21,11 @@ def cases(wanted):
 def swizzle_of(case):
     keys = ("cols", "elem_bits", "line_bytes", "vector_bits", "access_elems")
     return swizzle_for(*(case[key] for key in keys))
+
+
+def swizzled_rows(rows, row, element_bytes):
+    buffer = Buffer(Kind.MEM, rows * row, element_bytes, row=row)
+    return visit(*lay_out_pattern(Pattern(0, ((rows * row, 1),)), buffer, "xor"))
 
 
 def stored_addresses(case):
@@ -77,15 +82,15 @@ def test_the_l2_layout_swaps_neighbouring_16_bytes_on_odd_rows(element_bytes, ro
     row = row_bytes // element_bytes
     expected = np.arange(6 * row).reshape(6, -1, 2, 16 // element_bytes)
     expected[1::2] = expected[1::2, :, ::-1].copy()
-    assert np.array_equal(
-        pair_swap(row, element_bytes).stored(np.arange(6 * row)), expected.ravel()
-    )
+    assert np.array_equal(swizzled_rows(6, row, element_bytes), expected.ravel())
+    published = swizzle_for(row, 8 * element_bytes, line_bytes=32, vector_bits=128, most_bits=1)
+    assert np.array_equal(published.stored(np.arange(6 * row)), expected.ravel())
 
 
 @pytest.mark.parametrize("row_bytes", [4, 8, 16, 24, 48, 72])
 def test_the_l2_layout_refuses_rows_that_are_not_made_of_pairs(row_bytes):
     with pytest.raises(IllegalError, match="xor"):
-        pair_swap(row_bytes // 4, 4)
+        swizzled_rows(2, row_bytes // 4, 4)
 
 
 def test_one_bit_takes_four_bds_by_row_and_two_by_column():

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 from npubench.compiler.descriptors import descriptors_for, fits
-from npubench.compiler.distribution import deal
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.pack.patterns import pack_patterns
+from npubench.compiler.matmul.tiling import deal
 from npubench.compiler.passes.circular import hoist
 from npubench.compiler.passes.stride_transfer import transfer_strides
 from npubench.compiler.passes.subsumption import subsume
 from npubench.compiler.passes.transposition import transpose
-from npubench.compiler.pattern import Pattern, combine, split, strip_repeat
+from npubench.compiler.pattern import Pattern, combine, pack_patterns, split, strip_repeat
 from npubench.compiler.program import ROLES, Transfer, nest
 from npubench.npu.device import Kind
 from tests.compiler.helpers import (

@@ -9,7 +9,7 @@ from npubench.npu.device import Tile
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import CoreOperand, CoreParameters
-from npubench.npu.partition import Partition
+from npubench.npu.xclbin import Partition
 from tests.npu.elf_writer import Section, elf_file
 from tests.vectors import load
 

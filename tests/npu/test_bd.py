@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from npubench.npu import bd
 from npubench.npu.device import DEVICES, Kind, Tile
 from npubench.npu.errors import FieldError
+from tests.npu.encoders import to_words
 from tests.vectors import load
 
 CASES = load("bd_registers")["cases"]
@@ -19,9 +20,9 @@ def descriptor(case):
     given = case["bd"]
     high, low = divmod(given["address_bytes"], 1 << 32)
     fields = {
-        "address": bd.to_words(low, "the address"),
+        "address": to_words(low, "the address"),
         "address_high": high,
-        "length": bd.to_words(given["length_bytes"], "the length"),
+        "length": to_words(given["length_bytes"], "the length"),
         "valid": int(given.get("valid", True)),
     }
     for d, dimension in enumerate(given.get("dims", [])):

@@ -12,7 +12,7 @@ from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
 from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import CoreOperand, CoreParameters
-from npubench.npu.partition import Partition
+from npubench.npu.xclbin import Partition
 from tests.npu.samples import PDI, XCLBIN
 
 word = st.integers(0, 2**32 - 1)

@@ -8,7 +8,7 @@ import pytest
 from npubench.npu import cdo, parameters, pdi, txn, xclbin
 from npubench.npu.core_elf import read_program
 from npubench.npu.errors import FormatError
-from npubench.npu.files import control_stream
+from npubench.npu.stream_files import control_stream
 from npubench.report.disassembly import disassemble
 from tests.core.stand_in import program_elf
 from tests.npu.samples import CDO, CORE, PDI, XCLBIN, control_elf, stream_bytes

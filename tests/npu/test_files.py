@@ -5,7 +5,7 @@ import pytest
 from npubench.npu import txn
 from npubench.npu.access import BlockWrite
 from npubench.npu.errors import FormatError
-from npubench.npu.files import control_stream
+from npubench.npu.stream_files import control_stream
 from tests.npu.elf_writer import Section, elf_file
 from tests.npu.samples import STREAM_CASES, XCLBIN, control_elf, stream_bytes
 

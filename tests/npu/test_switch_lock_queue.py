@@ -11,6 +11,7 @@ from npubench.npu.device import Kind, Tile
 from npubench.npu.errors import FieldError
 from npubench.npu.registers import Role, locate
 from npubench.npu.switch import Port
+from tests.npu import encoders
 from tests.vectors import load
 
 VECTORS = load("switch_lock_queue")
@@ -41,9 +42,9 @@ def encode(case):
             return [access for pair in pairs for access in pair]
         case "packet_slave":
             rule = (args[key] for key in ("slot", "id", "id_mask", "msel", "arbiter"))
-            return list(switch.packet_slave(tile, port(args["slave"]), *rule))
+            return list(encoders.packet_slave(tile, port(args["slave"]), *rule))
         case "packet_master":
-            return [switch.packet_master(tile, **args | {"master": port(args["master"])})]
+            return [encoders.packet_master(tile, **args | {"master": port(args["master"])})]
         case "shim_mux":
             return [switch.attach_shim_dma(tile, Direction.MM2S, args["south_port"])]
         case "shim_demux":
@@ -51,15 +52,17 @@ def encode(case):
         case "lock_init":
             return [locks.set_lock(tile, args["id"], args["value"])]
         case "lock_acquire" | "lock_release":
-            return [locks.request(tile, args["id"], args["value"], case["op"] == "lock_acquire")]
+            return [
+                encoders.request_lock(tile, args["id"], args["value"], case["op"] == "lock_acquire")
+            ]
         case "queue_push":
             return [channels.push(channel_of(case), args["bd_id"], args["runs"], args["token"])]
         case "controller_id":
-            return [channels.set_controller_id(channel_of(case), args["id"])]
+            return [encoders.set_controller_id(channel_of(case), args["id"])]
         case "channel_reset":
             return [channels.set_reset(channel_of(case), args["asserted"])]
         case "wait_idle":
-            return [channels.wait_idle(channel_of(case))]
+            return [encoders.wait_idle(channel_of(case))]
         case "core":
             bit = "reset" if "reset" in args["action"] else "enable"
             return [core.set_control(tile, bit, asserted=args["action"] == bit)]

@@ -7,8 +7,8 @@ from npubench.npu.access import BlockWrite
 from npubench.npu.bd import Bd
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import DEVICES, L2_BYTES, Tile
-from npubench.npu.partition import Partition
 from npubench.npu.switch import Port
+from npubench.npu.xclbin import Partition
 from npubench.simulator.machine import Machine
 
 SHIM, MEM = Tile(0, 0), Tile(0, 1)

@@ -16,8 +16,8 @@ from npubench.npu.device import DEVICES, FIRST_CORE_ROW, ROWS, Tile
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, block_shape
 from npubench.npu.parameters import CoreOperand
-from npubench.npu.partition import Partition
 from npubench.npu.registers import Role, locate
+from npubench.npu.xclbin import Partition
 from npubench.simulator import limits, machine, script
 from npubench.simulator.binding import MatmulBinding
 from npubench.simulator.errors import DeadlockError, LimitError, SimulationError

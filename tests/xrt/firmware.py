@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from npubench.npu import txn, xclbin
 from npubench.npu.errors import FormatError
-from npubench.npu.partition import Partition
+from npubench.npu.xclbin import Partition
 from npubench.simulator.errors import DeadlockError, SimulationError
 from npubench.simulator.machine import Machine
 

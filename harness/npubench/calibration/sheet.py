@@ -8,7 +8,7 @@ from pathlib import Path
 from npubench.errors import InputError
 from npubench.files import read_bounded
 from npubench.matrix.spelling import LARGEST_NUMBER, fold
-from npubench.store.spreadsheet import BLANKS, Header, decimal_mark, read_cells, read_number
+from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_cells, read_number
 
 _WORDS = (
     *("id", "source", "device", "host", "toolchain", "design", "workload", "in_dtype"),
@@ -55,7 +55,7 @@ def _column(title: str) -> str | None:
     return _COLUMNS.get(re.sub(r"[\W_]", "", fold(title).replace("\N{MICRO SIGN}", "u")))
 
 
-_HEADER = Header(
+_HEADER = HeaderRule(
     _column,
     lambda names: {"m", "n", "k"} <= names or {"bytes", "device"} <= names,
     "the columns M, N and K, or for copies device and bytes",

@@ -22,7 +22,7 @@ def control_stream(schedule: Schedule, device: Device) -> bytes:
     return stream
 
 
-def _operations(schedule: Schedule, device: Device) -> Iterator[txn.Operation]:
+def _operations(schedule: Schedule, device: Device) -> Iterator[txn.Instruction]:
     issuers = [_Issuer(queue, device) for queue in schedule.queues]
     steps = sorted(
         (moment, index) for index, queue in enumerate(schedule.queues) for moment in _moments(queue)
@@ -84,7 +84,7 @@ class _Issuer:
             self.proven = self.tokens.popleft()
         return unclaimed - len(self.tokens)
 
-    def issue(self) -> Iterator[txn.Operation]:
+    def issue(self) -> Iterator[txn.Instruction]:
         task = self.queue.tasks[self.issued]
         ids = [next(self.bd_ids) for _ in task.descriptors]
         for descriptor, bd_id, next_id in zip(task.descriptors, ids, [*ids[1:], None], strict=True):

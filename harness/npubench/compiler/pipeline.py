@@ -29,7 +29,7 @@ from npubench.compiler.verify import verify
 from npubench.npu import cdo, pdi, xclbin
 from npubench.npu.core import CoreProgram
 from npubench.npu.device import DEVICES
-from npubench.npu.partition import Partition
+from npubench.npu.xclbin import Partition
 from npubench.workloads.operations import Matmul, Operation, Shape
 from npubench.workloads.storage import Storage
 

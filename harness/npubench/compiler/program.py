@@ -1,15 +1,15 @@
 """The DMA program: buffers, the connections between them, and a loop nest of transfers."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from npubench.compiler.pattern import Pattern
+from npubench.compiler.pattern import Pattern, fold
 from npubench.npu.device import Kind, Tile
 from npubench.npu.parameters import CoreParameters
 
-Role = Literal["source", "target"]
-ROLES: tuple[Role, Role] = ("source", "target")
+EndRole = Literal["source", "target"]
+ROLES: tuple[EndRole, EndRole] = ("source", "target")
 
 
 class Buffer(NamedTuple):
@@ -48,10 +48,10 @@ class Connection(NamedTuple):
     source: End
     target: End
 
-    def end(self, role: Role) -> End:
+    def end(self, role: EndRole) -> End:
         return self.source if role == "source" else self.target
 
-    def with_lap(self, role: Role, lap: tuple[Pattern, ...]) -> "Connection":
+    def with_lap(self, role: EndRole, lap: tuple[Pattern, ...]) -> "Connection":
         end = self.end(role)._replace(lap=lap)
         return self._replace(source=end) if role == "source" else self._replace(target=end)
 
@@ -60,7 +60,7 @@ class Transfer(NamedTuple):
     """What one end of a connection does, in elements."""
 
     connection: str
-    role: Role
+    role: EndRole
     pattern: Pattern
     steps: tuple[tuple[str, int], ...] = ()  # each adds loop variable * stride to the base
     circular: bool = False  # an on-chip end, set up once and paced by locks
@@ -96,7 +96,7 @@ class Program:
     compute: Compute | None = None
     rewrites: Mapping[str, int] = field(default_factory=dict)
 
-    def buffer(self, connection: str, role: Role) -> Buffer:
+    def buffer(self, connection: str, role: EndRole) -> Buffer:
         return self.buffers[self.connections[connection].end(role).buffer]
 
     def counting(self, strategy: str, rewrites: int) -> "Program":
@@ -138,6 +138,44 @@ def map_patterns(nodes: Iterable[Node], rewrite: Callable[[Transfer], Pattern]) 
         else node._replace(pattern=rewrite(node))
         for node in nodes
     )
+
+
+def absorb(transfer: Transfer, variable: str, values: range) -> Transfer:
+    """One transfer that does the trips for these values of a loop's variable."""
+    if len(values) == 1 and not transfer.steps:
+        return transfer
+    stride = transfer.step(variable)
+    base, dims = transfer.pattern
+    return Transfer(
+        transfer.connection,
+        transfer.role,
+        Pattern(base + values.start * stride, fold(((len(values), values.step * stride), *dims))),
+        tuple([step for step in transfer.steps if step[0] != variable]),
+        transfer.circular,
+    )
+
+
+def free_to_leave(body: Sequence[Node]) -> list[bool]:
+    """For each node of a loop's body, whether it is a transfer that overtakes none by leaving."""
+    users: dict[str, list[tuple[int, Transfer]]] = {}
+    for position, node in enumerate(body):
+        for transfer, _ in walk(node.body) if isinstance(node, Loop) else [(node, ())]:
+            users.setdefault(transfer.connection, []).append((position, transfer))
+
+    def holds_back(node: Transfer, other: Transfer, other_is_earlier: bool) -> bool:
+        if not node.circular:
+            return True
+        return other.role == node.role if other.circular else other_is_earlier
+
+    return [
+        isinstance(node, Transfer)
+        and not any(
+            holds_back(node, other, at < position)
+            for at, other in users[node.connection]
+            if at != position
+        )
+        for position, node in enumerate(body)
+    ]
 
 
 def _lines(nodes: Iterable[Node], indent: str) -> Iterator[str]:

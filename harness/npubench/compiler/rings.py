@@ -9,12 +9,12 @@ from npubench.compiler.descriptors import addressing_fields, descriptors_for
 from npubench.compiler.errors import IllegalError, VerificationError
 from npubench.compiler.memory import Allocation
 from npubench.compiler.pattern import Pattern, separate
-from npubench.compiler.program import ROLES, Buffer, End, Program, Role
+from npubench.compiler.program import ROLES, Buffer, End, EndRole, Program
 from npubench.npu.bd import OWN_WINDOW, Bd
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Kind, Tile
 
-DIRECTIONS: dict[Role, Direction] = {"source": Direction.MM2S, "target": Direction.S2MM}
+DIRECTIONS: dict[EndRole, Direction] = {"source": Direction.MM2S, "target": Direction.S2MM}
 
 
 class Ring(NamedTuple):
@@ -46,7 +46,7 @@ def build_rings(program: Program, allocations: Mapping[str, Allocation]) -> list
 
 
 @lru_cache(maxsize=256)
-def _ring_bds(end: End, role: Role, buffer: Buffer, allocation: Allocation) -> tuple[Bd, ...]:
+def _ring_bds(end: End, role: EndRole, buffer: Buffer, allocation: Allocation) -> tuple[Bd, ...]:
     """For each buffer and part, the first BD acquires a lock and the last releases the other."""
     kind, size = buffer.kind, buffer.element_bytes
     window = OWN_WINDOW[kind] * RESOURCES[kind].memory_bytes

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from npubench.compiler.descriptors import Descriptor, descriptors_for
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.program import Loop, Node, Program, Role, Transfer, walk
+from npubench.compiler.program import EndRole, Loop, Node, Program, Transfer, walk
 from npubench.npu import txn
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Kind
@@ -24,7 +24,7 @@ _BYTES_PER_PUSH = 6 * WORD
 _PATCH_REACH = 1 << 32  # AMD's tools refuse a wider offset
 
 
-class Task(NamedTuple):
+class ShimTask(NamedTuple):
     """One queue push, which starts a chain of BDs."""
 
     time: int
@@ -39,7 +39,7 @@ class Task(NamedTuple):
 class Queue(NamedTuple):
     channel: Channel
     argument: int
-    tasks: tuple[Task, ...]
+    tasks: tuple[ShimTask, ...]
     bds: range = range(0)  # its share of the shim's BDs, used in turn
     window: int = 1  # unfinished tasks at most
 
@@ -78,7 +78,7 @@ def schedule(program: Program) -> Schedule:
                 f"and an address patch reaches {_PATCH_REACH >> 30} GiB into a buffer"
             )
     lowered = {transfer: _descriptors(program, transfer) for transfer, _ in walk(program.body)}
-    descriptors: dict[tuple[str, Role], list[Descriptor]] = {}
+    descriptors: dict[tuple[str, EndRole], list[Descriptor]] = {}
     for transfer, offset in _unrolled(program.body, {}):
         words = offset * _element_bytes(program, transfer) // WORD
         descriptors.setdefault((transfer.connection, transfer.role), []).extend(
@@ -115,7 +115,7 @@ def _unrolled(nodes: Iterable[Node], values: dict[str, int]) -> Iterator[tuple[T
 
 
 def _queue(
-    program: Program, name: str, role: Role, descriptors: list[Descriptor], duration: int
+    program: Program, name: str, role: EndRole, descriptors: list[Descriptor], duration: int
 ) -> Queue:
     is_output = role == "target"
     shim = program.connections[name].end(role)
@@ -124,7 +124,7 @@ def _queue(
     tasks = []
     moved = 0
     for descriptor in descriptors:
-        tasks.append(Task((moved // fill_words + is_output) * fill_time, (descriptor,)))
+        tasks.append(ShimTask((moved // fill_words + is_output) * fill_time, (descriptor,)))
         moved += descriptor.length
     direction = Direction.S2MM if is_output else Direction.MM2S
     channel = Channel(shim.tiles[0], direction, shim.channel or 0)

@@ -5,14 +5,14 @@ from math import prod
 
 from npubench.compiler.errors import VerificationError
 from npubench.compiler.pattern import Pattern
-from npubench.compiler.program import ROLES, Buffer, Program, Role, walk
+from npubench.compiler.program import ROLES, Buffer, EndRole, Program, walk
 
 
 def verify(program: Program, after: str) -> None:
     """Every access stays in its buffer, and both ends of a connection move as many elements."""
-    moved: Counter[tuple[str, Role]] = Counter()
+    moved: Counter[tuple[str, EndRole]] = Counter()
 
-    def add(name: str, role: Role, pattern: Pattern, times: int, buffer: Buffer) -> None:
+    def add(name: str, role: EndRole, pattern: Pattern, times: int, buffer: Buffer) -> None:
         moved[name, role] += pattern.length * times
         if pattern.base < 0 or pattern.last >= buffer.footprint:
             raise VerificationError(

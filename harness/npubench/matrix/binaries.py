@@ -11,8 +11,8 @@ from npubench.errors import InputError
 from npubench.matrix.keys import cells
 from npubench.npu import cdo, pdi, txn, xclbin
 from npubench.npu.errors import FormatError
-from npubench.npu.files import control_stream
-from npubench.npu.partition import Partition
+from npubench.npu.stream_files import control_stream
+from npubench.npu.xclbin import Partition
 
 MAX_FILE_BYTES = 4 * txn.MAX_BYTES  # room for the longest control stream, as hex text
 MAX_UNUSED_BYTES = 2**30

@@ -187,12 +187,6 @@ LAYOUTS = {
 }
 
 
-def to_words(size: int, what: str) -> int:
-    if size % WORD:
-        raise FieldError(f"{what} is {size} bytes; a DMA moves whole 32-bit words")
-    return size // WORD
-
-
 def bd_address(tile: Tile, bd_id: int) -> int:
     check_index(f"{tile} BD", bd_id, RESOURCES[tile.kind].bds)
     return tile.address(BASE[tile.kind] + PITCH * bd_id)

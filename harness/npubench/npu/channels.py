@@ -4,7 +4,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from npubench.npu.access import MaskPoll, MaskWrite, Write
+from npubench.npu.access import MaskWrite, Write
 from npubench.npu.device import RESOURCES, Kind, Tile
 from npubench.npu.errors import FieldError
 from npubench.npu.fields import Field, Register, check_index
@@ -29,7 +29,6 @@ STATUS_BASE = {
     Kind.MEM: (0xA0660, 0xA0680),
     Kind.CORE: (0x1DF00, 0x1DF10),
 }
-_BUSY = 0x0078003C  # status bits: queued tasks, running, and the four stalls
 
 QUEUE = {
     kind: Register(
@@ -95,20 +94,8 @@ def push(channel: Channel, bd_id: int, runs: int = 1, token: bool = False) -> Wr
     return Write(channel.control_address + QUEUE_OFFSET, task)
 
 
-def set_controller_id(channel: Channel, controller_id: int) -> Write:
-    control = CONTROL[channel.tile.kind].encode(controller_id=controller_id)
-    return Write(channel.control_address, control)
-
-
 def set_reset(channel: Channel, asserted: bool) -> MaskWrite:
     if channel.tile.kind is Kind.SHIM:
         raise FieldError("a shim channel has no reset bit")
     mask = CONTROL[channel.tile.kind]["reset"].mask
     return MaskWrite(channel.control_address, mask * asserted, mask)
-
-
-def wait_idle(channel: Channel) -> MaskPoll:
-    kind = channel.tile.kind
-    check_index(f"{channel.tile} channel", channel.number, RESOURCES[kind].channels)
-    offset = STATUS_BASE[kind][channel.direction] + 4 * channel.number
-    return MaskPoll(channel.tile.address(offset), 0, _BUSY)

@@ -39,7 +39,6 @@ BASE = {Kind.SHIM: 0x3F000, Kind.MEM: 0xB0000, Kind.CORE: 0x3F000}
 SLAVE_OFFSET = 0x100
 SLOT_OFFSET = 0x200
 SLOTS = 4
-_ARBITERS = 6
 
 SLAVE = Register(enable=Field(31, 31), packet=Field(30, 30))
 MASTER = Register(**SLAVE.fields, slave=Field(4, 0))
@@ -135,27 +134,6 @@ def connect(tile: Tile, slave: Port, master: Port) -> tuple[Write, Write]:
         raise FieldError(f"the switch of {tile} cannot connect {slave} to {master}")
     source = MASTER.encode(enable=1, slave=_SLAVE_INDEX[tile.kind][slave])
     return Write(addresses[0], source), Write(addresses[1], SLAVE["enable"].mask)
-
-
-def packet_slave(
-    tile: Tile, slave: Port, slot: int, packet_id: int, id_mask: int, msel: int, arbiter: int
-) -> tuple[Write, Write]:
-    check_index("arbiter", arbiter, _ARBITERS)
-    rule = SLOT.encode(id=packet_id, id_mask=id_mask, enable=1, msel=msel, arbiter=arbiter)
-    return (
-        Write(slave_address(tile, slave), SLAVE.encode(enable=1, packet=1)),
-        Write(slot_address(tile, slave, slot), rule),
-    )
-
-
-def packet_master(
-    tile: Tile, master: Port, drop_header: bool, arbiter: int, msel_mask: int
-) -> Write:
-    check_index("arbiter", arbiter, _ARBITERS)
-    rule = PACKET_MASTER.encode(
-        enable=1, packet=1, drop_header=drop_header, msel_mask=msel_mask, arbiter=arbiter
-    )
-    return Write(master_address(tile, master), rule)
 
 
 def attach_shim_dma(tile: Tile, direction: Direction, south_port: int) -> MaskWrite:

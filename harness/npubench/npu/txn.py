@@ -112,15 +112,15 @@ class Other(NamedTuple):
         return Opcode(self.words[0] & 0xFF)
 
 
-Operation = Access | Wait | Patch | Other
+Instruction = Access | Wait | Patch | Other
 
 
 class Stream(NamedTuple):
     header: Header
-    operations: Sequence[Operation]
+    operations: Sequence[Instruction]
 
 
-def encode(header: Header, operations: Iterable[Operation]) -> bytes:
+def encode(header: Header, operations: Iterable[Instruction]) -> bytes:
     words: list[int] = []
     count = 0
     for operation in operations:
@@ -131,7 +131,7 @@ def encode(header: Header, operations: Iterable[Operation]) -> bytes:
     return _HEADER.pack(*header, count, size) + struct.pack(f"<{len(words)}I", *words)
 
 
-def operation_words(op: Operation) -> tuple[int, ...]:
+def operation_words(op: Instruction) -> tuple[int, ...]:
     if isinstance(op, Write):
         return Opcode.WRITE, 0, op.address, 0, op.value, 24
     if isinstance(op, BlockWrite):
@@ -171,7 +171,7 @@ def decode(data: bytes) -> Stream:
     return Stream(decode_header(data), [operation for operation, _ in walk(data)])
 
 
-def walk(data: bytes) -> Iterator[tuple[Operation, int]]:
+def walk(data: bytes) -> Iterator[tuple[Instruction, int]]:
     """Each operation, and the byte offset at which it ends."""
     decode_one = _decode_compact if decode_header(data).major else _decode_padded
     words = struct.unpack(f"<{len(data) // WORD}I", data)
@@ -211,14 +211,14 @@ def _size(words: Sequence[int], at: int, size_bytes: int, least: int) -> int:
     return size
 
 
-def _masked(opcode: int, address: int, value: int, mask: int) -> Operation:
+def _masked(opcode: int, address: int, value: int, mask: int) -> Instruction:
     return (MaskWrite if opcode == Opcode.MASK_WRITE else MaskPoll)(address, value, mask)
 
 
 _MASKED = frozenset((Opcode.MASK_WRITE, Opcode.MASK_POLL, Opcode.MASK_POLL_BUSY))
 
 
-def _decode_padded(words: tuple[int, ...], at: int) -> tuple[Operation, int]:
+def _decode_padded(words: tuple[int, ...], at: int) -> tuple[Instruction, int]:
     """Version 0.1. The upper bytes of the first word and all of the second are only hints."""
     opcode = words[at] & 0xFF
     if opcode == Opcode.WRITE:
@@ -232,7 +232,7 @@ def _decode_padded(words: tuple[int, ...], at: int) -> tuple[Operation, int]:
     return _decode_common(words, at, opcode)
 
 
-def _decode_compact(words: tuple[int, ...], at: int) -> tuple[Operation, int]:
+def _decode_compact(words: tuple[int, ...], at: int) -> tuple[Instruction, int]:
     """Version 1.0."""
     opcode = words[at] & 0xFF
     if opcode == Opcode.WRITE:
@@ -245,7 +245,7 @@ def _decode_compact(words: tuple[int, ...], at: int) -> tuple[Operation, int]:
     return _decode_common(words, at, opcode)
 
 
-def _decode_common(words: tuple[int, ...], at: int, opcode: int) -> tuple[Operation, int]:
+def _decode_common(words: tuple[int, ...], at: int, opcode: int) -> tuple[Instruction, int]:
     if opcode == Opcode.PATCH:
         if words[at + 1] == 24:  # mlir-aie's short form
             return Patch(words[at + 2], words[at + 3], words[at + 4]), _size(words, at, 24, 6)

@@ -3,17 +3,17 @@
 import hashlib
 import struct
 from enum import IntEnum
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from npubench.npu import partition
 from npubench.npu.errors import FormatError
-from npubench.npu.partition import KERNEL_ID, Partition
 
 MAGIC = b"xclbin2\0"
 KERNEL_NAME = "MLIR_AIE"
 BUFFER_ARGUMENTS = 5  # the firmware translates no more addresses
 FIRST_BUFFER_ARGUMENT = 3  # after the opcode, the instructions and their length
 
+_KERNEL_ID = 0x901
 _INSTANCE = "MLIRAIE"
 _VERSION = 0, 2, 19  # patch, major, minor of the XRT whose layout this is
 # magic; signature and keys; unique id, file length; version; UUID; section count
@@ -21,6 +21,25 @@ _HEADER = struct.Struct("<8s288sQQ16xHBB84x16s16xI4x")
 _SECTION = struct.Struct("<I20xQQ")  # kind; offset, size
 _BANK = struct.Struct("<BB6xQQ16s")  # type, used; KiB, base, tag
 _HOST_BANK, _SRAM_BANK = 0, 1
+
+# In the AIE_PARTITION section, an array is a count and an offset from the section's start.
+# name; operations a cycle; two fingerprints; width; start columns; PDI records; commit string
+_PARTITION_HEADER = struct.Struct("<4xII4xQQH6xII72xIII52x")
+_PDI_RECORD = struct.Struct("<16sIIII64x")  # UUID; PDI bytes; CDO groups
+_CDO_GROUP = struct.Struct("<IB3xQIIII64x")  # name; type; PDI id; kernel ids; earlier groups
+
+# What every public design has in these fields.
+_OPERATIONS_PER_CYCLE = 2048
+_FINGERPRINTS = 23423, 12345
+_PRIMARY = 1
+_PDI_ID = 1
+_EARLIER_GROUP = 0xC1
+
+
+class Partition(NamedTuple):
+    pdi: bytes
+    columns: int
+    start_columns: tuple[int, ...]
 
 
 class Section(IntEnum):
@@ -42,7 +61,7 @@ def _topology() -> bytes:
 def _ip_layout() -> bytes:
     ps_kernel, dpu, no_base = 7, 1, (1 << 64) - 1
     name = f"{KERNEL_NAME}:{_INSTANCE}".encode()
-    return struct.pack("<I4xIHHQ64s", 1, ps_kernel, dpu, KERNEL_ID, no_base, name)
+    return struct.pack("<I4xIHHQ64s", 1, ps_kernel, dpu, _KERNEL_ID, no_base, name)
 
 
 def _connectivity(copies: int) -> bytes:
@@ -57,7 +76,7 @@ def _metadata() -> bytes:
     for tag in ("platform", "device", "core", "kernel"):
         kernel = ElementTree.SubElement(kernel, tag)
     kernel.attrib = {"name": KERNEL_NAME, "language": "c", "type": "dpu"}
-    extended = {"subtype": "1", "functional": "0", "dpu_kernel_id": hex(KERNEL_ID)}
+    extended = {"subtype": "1", "functional": "0", "dpu_kernel_id": hex(_KERNEL_ID)}
     ElementTree.SubElement(kernel, "extended-data", extended)
     arguments = [("opcode", "uint64_t", 8), ("instr", "char *", 8), ("ninstr", "uint32_t", 4)]
     arguments += [(f"bo{i}", "void*", 8) for i in range(BUFFER_ARGUMENTS)]
@@ -80,12 +99,36 @@ def _metadata() -> bytes:
     return document
 
 
+def _encode_partition(partition: Partition, uuid: bytes) -> bytes:
+    body = bytearray(_PARTITION_HEADER.size)
+
+    def append(item: bytes) -> int:
+        offset = len(body)
+        body.extend(item + bytes(-len(item) % 8))
+        return offset
+
+    name, commit = append(b"\0"), append(b"\0")
+    start_count = len(partition.start_columns)
+    starts = append(struct.pack(f"<{start_count}H", *partition.start_columns))
+    pdi = append(partition.pdi)
+    group_name = append(b"DPU\0")
+    kernel_ids = append(struct.pack("<Q", _KERNEL_ID))
+    earlier = append(struct.pack("<Q", _EARLIER_GROUP))
+    group = append(_CDO_GROUP.pack(group_name, _PRIMARY, _PDI_ID, 1, kernel_ids, 1, earlier))
+    record = append(_PDI_RECORD.pack(uuid, len(partition.pdi), pdi, 1, group))
+    _PARTITION_HEADER.pack_into(
+        *(body, 0, name, _OPERATIONS_PER_CYCLE, *_FINGERPRINTS, partition.columns),
+        *(start_count, starts, 1, record, commit),
+    )
+    return bytes(body)
+
+
 def encode(design: Partition) -> bytes:
     """Equal designs give equal bytes. XRT tells designs apart by UUID, so that is a hash."""
     digest = hashlib.sha256(design.pdi + bytes((design.columns, *design.start_columns))).digest()
     sections = {
         Section.MEM_TOPOLOGY: _topology(),
-        Section.AIE_PARTITION: partition.encode(design, uuid=digest[16:]),
+        Section.AIE_PARTITION: _encode_partition(design, uuid=digest[16:]),
         Section.EMBEDDED_METADATA: _metadata(),
         Section.IP_LAYOUT: _ip_layout(),
         Section.CONNECTIVITY: _connectivity(copies=1),
@@ -132,4 +175,19 @@ def decode(data: bytes) -> Partition:
     sections = read_sections(data)
     if Section.AIE_PARTITION not in sections:
         raise FormatError("the xclbin has no AIE_PARTITION section, so it is not for an NPU")
-    return partition.decode(sections[Section.AIE_PARTITION])
+    return _decode_partition(sections[Section.AIE_PARTITION])
+
+
+def _decode_partition(section: bytes) -> Partition:
+    try:
+        *_, columns, start_count, starts, pdi_count, record, _ = _PARTITION_HEADER.unpack_from(
+            section
+        )
+        start_columns = struct.unpack_from(f"<{start_count}H", section, starts)
+        _, size, offset, _, _ = _PDI_RECORD.unpack_from(section, record)
+        (pdi,) = struct.unpack_from(f"{size}s", section, offset)
+    except struct.error:
+        raise FormatError("the AIE_PARTITION section points beyond its own end") from None
+    if pdi_count != 1:
+        raise FormatError(f"the xclbin holds {pdi_count} PDIs instead of one")
+    return Partition(pdi, columns, start_columns)

@@ -6,19 +6,26 @@ from collections.abc import Iterator
 
 from npubench.npu import bd, channels, core, locks, parameters, switch, txn
 from npubench.npu.access import BlockWrite, MaskPoll, MaskWrite, Write
+from npubench.npu.bd import DIMENSIONS, OWN_WINDOW, Bd
 from npubench.npu.channels import Direction
-from npubench.npu.device import RESOURCES, ROWS, WORD, Tile
+from npubench.npu.device import RESOURCES, ROWS, WORD, Kind, Tile
 from npubench.npu.errors import FormatError
 from npubench.npu.fields import Register
 from npubench.npu.registers import Location, Role, locate
-from npubench.report.bd_text import describe_bd, describe_parameters
+from npubench.text import spell_shape
 
 _WHOLE_WORD = 0xFFFFFFFF
 _SHOWN_WORDS = 8  # longer data is summarised by a hash, which still shows in a diff
 _PARAMETER_WORDS = parameters.BLOCK_BYTES // WORD
+_WINDOWS = {-1: "west ", 0: "", 1: "east "}
+# Fields that `_describe_bd` lists by name, because no phrase of it covers them.
+_PLAIN_FIELDS = (
+    *("packet_enable", "packet_id", "packet_type", "out_of_order_id", "suppress_tlast"),
+    *("compression", "cache", "qos", "smid", "secure"),
+)
 
 
-def disassemble(op: txn.Operation) -> list[str]:
+def disassemble(op: txn.Instruction) -> list[str]:
     """One line, or for a block write one for each thing that it sets."""
     if isinstance(op, txn.Other):
         return [_other(op)]
@@ -159,7 +166,7 @@ def _block(op: BlockWrite) -> Iterator[str]:
         at, rest = locate(op.address + WORD * word), op.data[word:]
         if at.role is Role.BD and at.part == 0 and len(rest) >= bd.LAYOUTS[at.tile.kind].words:
             descriptor = bd.decode(at.tile.kind, rest[: bd.LAYOUTS[at.tile.kind].words])
-            yield f"BD {at.number}: {describe_bd(at.tile.kind, descriptor)}"
+            yield f"BD {at.number}: {_describe_bd(at.tile.kind, descriptor)}"
             word += bd.PITCH // WORD
         elif _is_parameter_block(at, rest):
             yield from _parameters(rest[:_PARAMETER_WORDS])
@@ -179,9 +186,23 @@ def _is_parameter_block(at: Location, words: tuple[int, ...]) -> bool:
 
 def _parameters(words: tuple[int, ...]) -> list[str]:
     try:
-        return describe_parameters(parameters.decode(words))
+        given = parameters.decode(words)
     except FormatError as error:
         return [f"memory 0x0: {_data(words)} ({error})"]
+    tile, block = spell_shape(given.tile), spell_shape(given.block)
+    order = "column" if given.blocks_by_column else "row"
+    lines = [
+        f"parameters: {given.kernel} kernel, {given.dtype} -> {given.out_dtype}, tile {tile}, "
+        f"blocks {block} by {order}, trips {given.trips}, repeats {given.repeats}"
+    ]
+    transposed = given.a_transposed, given.b_transposed, False
+    for name, operand, flipped in zip("ABC", given.operands, transposed, strict=True):
+        lines.append(
+            f"operand {name}{' (transposed)' * flipped}: "
+            f"buffers at {' '.join(map(hex, operand.addresses))}, "
+            f"acquire lock {operand.acquire}, release lock {operand.release}"
+        )
+    return lines
 
 
 def _data(words: tuple[int, ...]) -> str:
@@ -191,3 +212,65 @@ def _data(words: tuple[int, ...]) -> str:
         return f"{WORD * len(words)} bytes of zeros"
     digest = hashlib.sha256(struct.pack(f"<{len(words)}I", *words)).hexdigest()
     return f"{WORD * len(words)} bytes, sha256 {digest[:12]}"
+
+
+def _describe_bd(kind: Kind, fields: Bd) -> str:
+    """Sizes and strides are in 32-bit words, outermost first. Addresses are in bytes."""
+    parts = [f"{_pattern(kind, fields)} at {_address(kind, fields)}"]
+    if fields.iteration_wrap > 1 or fields.iteration_current:
+        start = f" from {fields.iteration_current}" if fields.iteration_current else ""
+        parts.append(f"iterate {fields.iteration_wrap} by {fields.iteration_step}{start}")
+    if fields.acquire_enable:
+        test = (
+            f">= {-fields.acquire_value}"
+            if fields.acquire_value < 0
+            else f"== {fields.acquire_value}"
+        )
+        parts.append(f"acquire {_lock(kind, fields.acquire_id)} {test}")
+    if fields.release_value:
+        parts.append(f"release {_lock(kind, fields.release_id)} {fields.release_value:+}")
+    if fields.use_next:
+        parts.append(f"next BD {fields.next_bd}")
+    if kind is Kind.SHIM:
+        parts.append(f"burst {64 << fields.burst} B")
+    parts += (f"{name}={value}" for name, value in fields.changed_fields() if name in _PLAIN_FIELDS)
+    if not fields.valid:
+        parts.append("NOT VALID")
+    return ", ".join(parts)
+
+
+def _pattern(kind: Kind, fields: Bd) -> str:
+    """The outermost size is not stored: it is what the length leaves."""
+    sizes, covered = [], 1
+    for wrap, (before, after) in zip(
+        fields.wraps[: DIMENSIONS[kind] - 1], fields.padding, strict=False
+    ):
+        if not wrap:
+            break
+        sizes.append(f"{before}+{wrap}+{after}" if before or after else str(wrap))
+        covered *= before + wrap + after
+    outermost = -(-fields.length // covered)
+    if outermost != 1 or not sizes:
+        sizes.append(str(outermost))
+    strides = list(fields.steps[: len(sizes)])
+    cut = f" cut to {fields.length} words" if fields.length % covered else ""
+    return f"[{', '.join(reversed(sizes))}] {strides[::-1]}{cut}"
+
+
+def _window(kind: Kind, value: int, size: int) -> tuple[str, int]:
+    """A memory tile's BD also reaches its neighbours' memory and locks."""
+    window, local = divmod(value, size)
+    side = _WINDOWS.get(window - OWN_WINDOW[kind])
+    return ("out-of-range ", value) if side is None else (side, local)
+
+
+def _address(kind: Kind, fields: Bd) -> str:
+    if kind is Kind.SHIM:
+        return hex((fields.address_high << 32) + fields.address * WORD)
+    side, offset = _window(kind, fields.address * WORD, RESOURCES[kind].memory_bytes)
+    return f"{side}{offset:#x}"
+
+
+def _lock(kind: Kind, lock_id: int) -> str:
+    side, number = _window(kind, lock_id, RESOURCES[kind].locks)
+    return f"{side}lock {number}"

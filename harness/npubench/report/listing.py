@@ -9,11 +9,12 @@ from pathlib import Path
 
 from npubench.errors import InputError
 from npubench.matrix.binaries import read_binary
-from npubench.npu import cdo, files, pdi, txn, xclbin
+from npubench.npu import cdo, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite, MaskWrite, Write
 from npubench.npu.counts import count
 from npubench.npu.device import DEVICES, WORD
 from npubench.npu.registers import Role, locate
+from npubench.npu.stream_files import control_stream
 from npubench.report.disassembly import disassemble
 
 MAX_DIFF_LINES = 20_000  # difflib takes quadratic time
@@ -27,7 +28,7 @@ class Listing:
     kind: str
     facts: list[str]
     counts: dict[str, int]
-    operations: Sequence[txn.Operation]
+    operations: Sequence[txn.Instruction]
 
 
 def read_listing(path: Path) -> Listing:
@@ -36,7 +37,7 @@ def read_listing(path: Path) -> Listing:
             return _xclbin(path, data)
         if data.startswith(pdi.MAGIC):
             return _configuration(path, data, [])
-        return _control_stream(path, files.control_stream(data))
+        return _control_stream(path, control_stream(data))
 
     return read_binary(path, parse)
 

@@ -64,7 +64,7 @@ class Interpreter:
     def switches(self) -> Switches:
         return Switches(self.registers, self.columns)
 
-    def launch(self, operations: Iterable[txn.Operation], sizes: Sequence[int]) -> Script:
+    def launch(self, operations: Iterable[txn.Instruction], sizes: Sequence[int]) -> Script:
         """The script of one launch on buffers of these sizes in bytes."""
         self._sizes, self._starts = sizes, host_starts(sizes)
         rings = list(self.configuration.descriptor_rows)

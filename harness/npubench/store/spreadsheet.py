@@ -18,7 +18,7 @@ _SPACING = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]")
 
 
 @dataclass(frozen=True)
-class Header:
+class HeaderRule:
     """`name_of` gives None for a column to pass over. `needs` says in words what `fits` asks."""
 
     name_of: Callable[[str], str | None]
@@ -26,7 +26,7 @@ class Header:
     needs: str
 
 
-def read_cells(content: bytes, header: Header) -> tuple[str, dict[int, dict[str, str]]]:
+def read_cells(content: bytes, header: HeaderRule) -> tuple[str, dict[int, dict[str, str]]]:
     """The delimiter, and by line number the filled cells of each row below the header."""
     try:
         text = content.decode("utf-8-sig")
@@ -85,7 +85,7 @@ def read_number(text: str, mark: str | None) -> float:
         raise InputError("is not a number") from None
 
 
-def _find_header(lines: Sequence[str], header: Header) -> tuple[int, str, list[str | None]]:
+def _find_header(lines: Sequence[str], header: HeaderRule) -> tuple[int, str, list[str | None]]:
     for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
         for delimiter in _DELIMITERS:
             names = [header.name_of(cell) for cell in _split(line, delimiter)]

@@ -20,7 +20,7 @@ from npubench.status import Status
 from npubench.store.export import FORMULA_STARTS
 from npubench.store.folder import load, oldest_first
 from npubench.store.row import SCHEMA
-from npubench.store.spreadsheet import BLANKS, Header, decimal_mark, read_cells, read_number
+from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_cells, read_number
 
 MODEL, MEASURED = "model", "measured"
 COUNTS = (*(count.name for count in fields(Counts)), "bytes_read", "bytes_written")
@@ -35,7 +35,7 @@ _TEXTS = (
 _SOURCE_OF_BACKEND = {"sim": MODEL, "xrt": MEASURED}
 _NUMBERS = (*COUNTS, "latency_us")
 _REALS = {column.name for column in SCHEMA if pa.types.is_floating(column.type)}
-_HEADER = Header(fold, lambda names: "case_id" in names, "the column case_id")
+_HEADER = HeaderRule(fold, lambda names: "case_id" in names, "the column case_id")
 _MOST_MIB = 512
 
 

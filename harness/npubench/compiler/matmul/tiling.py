@@ -7,10 +7,9 @@ broadcast along row r; B and C go through the memory tile of the core's own colu
 from math import prod
 from typing import Literal, NamedTuple
 
-from npubench.compiler.distribution import tiles_by_core
+from npubench.compiler.errors import IllegalError
 from npubench.compiler.matmul.plan import MatmulPlan
-from npubench.compiler.pack.patterns import pack_patterns
-from npubench.compiler.pattern import Pattern, dense
+from npubench.compiler.pattern import Pattern, dense, pack_patterns
 from npubench.compiler.program import (
     Buffer,
     Compute,
@@ -24,7 +23,7 @@ from npubench.compiler.program import (
 from npubench.npu.device import FIRST_CORE_ROW, MEM_ROW, SHIM_ROW, Kind, Tile
 from npubench.npu.parameters import CoreOperand, CoreParameters
 
-Axis = Literal["m", "n", "k"]
+_AxisName = Literal["m", "n", "k"]
 
 
 class _Operand(NamedTuple):
@@ -41,6 +40,26 @@ def tile_matmul(plan: MatmulPlan) -> Program:
     return _Tiler(plan).program()
 
 
+def deal(extent: int, workers: int, block: int) -> list[range]:
+    """Where each worker's blocks start, round by round.
+
+    Workers share blocks if there are too few, which suits a broadcast input only.
+    """
+    unit = min(workers * block, extent)
+    if min(extent, workers, block) < 1 or extent % unit or unit % block or workers * block % unit:
+        raise IllegalError(
+            f"{extent} cannot be dealt evenly to {workers} workers in blocks of {block}"
+        )
+    return [range(worker * block % extent, extent, unit) for worker in range(workers)]
+
+
+def _tiles_by_core(distribution: str, cores: int, rounds: int) -> list[range]:
+    """The tiles of an L2 block that each core of a row or column owns, one a round."""
+    if distribution == "round_robin":
+        return deal(cores * rounds, cores, block=1)
+    return [range(own.start, own.start + rounds) for own in deal(cores * rounds, cores, rounds)]
+
+
 class _Tiler:
     """Loop variables count tiles: `m`, `n` and `k` where a block or fill starts, `*_round`
     a core's turn within an L2 block, and `trip` the tile within a fill.
@@ -54,7 +73,7 @@ class _Tiler:
         sizes = zip("mnk", plan.padded.shape[-3:], strict=True)
         self.tiles = {axis: size // self.tile[axis] for axis, size in sizes}
         self.owned = {
-            axis: tiles_by_core(plan.asked.distribution, cores, self.rounds[axis])
+            axis: _tiles_by_core(plan.asked.distribution, cores, self.rounds[axis])
             for axis, cores in zip("mn", plan.grid, strict=True)
         }
         self.block_loops = self._block_loops()
@@ -88,7 +107,7 @@ class _Tiler:
         loops.sort(key=lambda loop: len(loop[1]))
         return [("batch", range(self.plan.matmul.batch or 1)), *loops]
 
-    def _operand(self, argument: int, axes: tuple[Axis, Axis]) -> _Operand:
+    def _operand(self, argument: int, axes: tuple[_AxisName, _AxisName]) -> _Operand:
         plan, name = self.plan, "ABC"[argument]
         storage = plan.storage[argument]
         height, width = self.tile[axes[0]], self.tile[axes[1]]
@@ -114,7 +133,7 @@ class _Tiler:
             row=operand.in_host.dims[1][0],
         )
 
-    def _input(self, operand: _Operand, axis: Axis) -> tuple[list[Node], list[Node]]:
+    def _input(self, operand: _Operand, axis: _AxisName) -> tuple[list[Node], list[Node]]:
         """The transfers of one L2 fill, and those of one trip, for every row or every column."""
         channel = "AB".index(operand.name)
         strides, size = operand.tile_strides, operand.plain.length

@@ -8,10 +8,14 @@ from typing import NamedTuple
 from npubench.compiler.descriptors import RING_BDS, descriptors_for, fits, to_words
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options, Side
-from npubench.compiler.pack.patterns import pack_patterns
-from npubench.compiler.passes.l2_layout import XOR_ROW_BYTES, laid_out, lay_out_pattern, pair_swap
+from npubench.compiler.passes.l2_layout import (
+    XOR_ROW_BYTES,
+    check_xor_row,
+    laid_out,
+    lay_out_pattern,
+)
 from npubench.compiler.passes.transposition import choose_order, permuted
-from npubench.compiler.pattern import Pattern, dense, divisors
+from npubench.compiler.pattern import Pattern, dense, divisors, pack_patterns
 from npubench.compiler.program import Buffer
 from npubench.npu.device import DEVICES, L2_BYTES, WORD, Kind
 from npubench.workloads.operations import Pack, Shape
@@ -150,7 +154,7 @@ class _Cutter:
     def _grown(self, axes: tuple[Axis, ...], sharers: int) -> Region:
         row_bytes = WORD
         if self.plan.asked.l2_layout == "xor":
-            pair_swap(axes[-1].size, self.element_bytes)  # names the rule, if no piece has pairs
+            check_xor_row(axes[-1].size * self.element_bytes)
             row_bytes = XOR_ROW_BYTES
         region = Region(axes, (*(1 for _ in axes[1:]), row_bytes // self.element_bytes))
         while True:

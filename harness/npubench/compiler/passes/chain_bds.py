@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from npubench.compiler.schedule import Queue, Schedule, Task
+from npubench.compiler.schedule import Queue, Schedule, ShimTask
 
 
 def chain_bds(schedule: Schedule) -> Schedule:
@@ -14,7 +14,7 @@ def chain_bds(schedule: Schedule) -> Schedule:
 def _chained(queue: Queue) -> Queue:
     # Half of the BDs, so that one chain can be written while another runs.
     longest = len(queue.bds) if len(queue.tasks) <= len(queue.bds) else len(queue.bds) // 2
-    tasks: list[Task] = []
+    tasks: list[ShimTask] = []
     for task in queue.tasks:
         # A run count would apply to the whole chain.
         if tasks and tasks[-1].runs == task.runs == 1 and len(tasks[-1].descriptors) < longest:

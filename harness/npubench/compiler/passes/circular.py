@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from npubench.compiler.errors import VerificationError
-from npubench.compiler.loops import absorb, free_to_leave
 from npubench.compiler.pattern import strip_repeat
-from npubench.compiler.program import Loop, Node, Program, Transfer, walk
+from npubench.compiler.program import Loop, Node, Program, Transfer, absorb, free_to_leave, walk
 
 
 def hoist_circular(program: Program) -> Program:

@@ -6,10 +6,10 @@ from math import gcd
 
 from npubench.compiler.descriptors import fits
 from npubench.compiler.pattern import Dims, Pattern, fold, separate
-from npubench.compiler.program import Program, Role, Transfer, map_patterns, walk
+from npubench.compiler.program import EndRole, Program, Transfer, map_patterns, walk
 from npubench.npu.device import Kind
 
-Axis = tuple[int, int, int]  # size, stride in L3, stride in L2
+_CommonAxis = tuple[int, int, int]  # size, stride in L3, stride in L2
 
 
 def transfer_strides(program: Program) -> Program:
@@ -20,7 +20,7 @@ def transfer_strides(program: Program) -> Program:
     rewritten: dict[Transfer, Pattern] = {}
     for name, transfers in users.items():
         writes = transfers[0].role == "target"
-        l2_role: Role = "source" if writes else "target"
+        l2_role: EndRole = "source" if writes else "target"
         lap, buffer = connections[name].end(l2_role).lap, program.buffer(name, l2_role)
         if len(lap) > 1 or buffer.parts > 1:  # the order of a chain, or of a join, is fixed
             continue
@@ -71,9 +71,9 @@ def _reorderings(user: Pattern, l2: Pattern, writes: bool) -> Iterator[tuple[Pat
             yield Pattern(l2.base, in_l2), Pattern(user.base, in_l3)
 
 
-def _common_axes(l3: Dims, l2: Dims) -> list[Axis] | None:
+def _common_axes(l3: Dims, l2: Dims) -> list[_CommonAxis] | None:
     """Both ends cut at the same places, if their sizes allow it."""
-    axes: list[Axis] = []
+    axes: list[_CommonAxis] = []
     while l3 and l2:
         size = gcd(l3[-1][0], l2[-1][0])
         if size not in (l3[-1][0], l2[-1][0]):

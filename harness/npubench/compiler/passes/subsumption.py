@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from npubench.compiler.descriptors import fits, largest_chunk
-from npubench.compiler.loops import absorb, free_to_leave
 from npubench.compiler.pattern import combine
-from npubench.compiler.program import Loop, Node, Program, Transfer, walk
+from npubench.compiler.program import Loop, Node, Program, Transfer, absorb, free_to_leave, walk
 
 
 def subsume(program: Program) -> Program:

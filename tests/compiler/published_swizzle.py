@@ -1,15 +1,10 @@
-"""The XOR swizzle of a row-major buffer, and the chain of patterns that walks a swizzled one."""
+"""The published XOR swizzle of any width. The compiler's own is the case of one bit."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.pattern import Dims, Pattern, volume
-
-Indices = NDArray[np.int64]
 
 _SPREAD_BITS = 1024  # rows are short if one vector from each row of a line adds up to this
 
@@ -21,11 +16,11 @@ class Swizzle(NamedTuple):
     mask: int
     shift: int
 
-    def stored(self, addresses: Indices) -> Indices:
+    def stored(self, addresses):
         """Where the elements with these row-major addresses lie."""
         rows, columns = np.divmod(addresses, self.columns)
         bits = rows & self.mask
-        moved: Indices = columns ^ (bits << self.shift if self.shift > 0 else bits >> -self.shift)
+        moved = columns ^ (bits << self.shift if self.shift > 0 else bits >> -self.shift)
         return addresses - columns + moved
 
 
@@ -67,26 +62,3 @@ def swizzle_for(
 
 def _log2(number: int) -> int:
     return number.bit_length() - 1
-
-
-def chain(addresses: Indices, dimensions: int) -> Iterator[Pattern]:
-    """Patterns that visit the addresses in turn. A swap is a negative stride, which no BD has."""
-    while addresses.size:
-        pattern = _longest_prefix(addresses, dimensions)
-        yield pattern
-        addresses = addresses[pattern.length :]
-
-
-def _longest_prefix(addresses: Indices, dimensions: int) -> Pattern:
-    """Takes each dimension as far as it goes, from the innermost out."""
-    dims: Dims = ()
-    while len(dims) < dimensions and 2 * volume(dims) <= addresses.size:
-        block = volume(dims)
-        blocks = addresses[: addresses.size // block * block].reshape(-1, block)
-        stride = int(blocks[1, 0] - blocks[0, 0])
-        follows = (np.diff(blocks, axis=0) == stride).all(axis=1)
-        size = len(blocks) if follows.all() else 1 + int(follows.argmin())
-        if stride <= 0 or size == 1:
-            break
-        dims = ((size, stride), *dims)
-    return Pattern(int(addresses[0]), dims)

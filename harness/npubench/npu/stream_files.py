@@ -1,8 +1,7 @@
-"""Control code wrapped in an ELF file, as aiebu-asm writes it.
+"""The forms in which a control stream is kept in a file."""
 
-XRT patches buffer addresses into such a stream on the host, guided by the file's relocations.
-"""
-
+import codecs
+import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,13 +10,13 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 
-from npubench.npu import bd, elf, txn
+from npubench.npu import bd, elf, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite
 from npubench.npu.device import SHIM_ROW, WORD, Kind
 from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
-from npubench.npu.xclbin import FIRST_BUFFER_ARGUMENT
 
+_HEX_WORD = re.compile(rb"(0[xX])?[0-9a-fA-F]{1,8}")
 _SECTION = ".ctrltext"
 _NUMBER = re.compile("[0-9]{1,9}")
 _SHIM_ADDRESS = 5  # the relocation type of a shim BD's 48-bit address
@@ -37,8 +36,34 @@ class _WrittenBd(NamedTuple):
     operation_end: int
 
 
-def unwrap(data: bytes) -> bytes:
-    """The TXN stream, with a patch operation for each relocation that has none."""
+def control_stream(data: bytes) -> bytes:
+    """Checked TXN bytes, from binary, from hex text with one word a line, or from an ELF file.
+
+    The content decides: mlir-aie has written both text and binary to files named `.txt`.
+    """
+    if data.startswith((xclbin.MAGIC, pdi.MAGIC)):
+        raise FormatError("this is an xclbin or a PDI, not a control stream")
+    if data.startswith(elf.MAGIC):
+        return _from_elf(data)
+    text = data.removeprefix(codecs.BOM_UTF8)
+    stream = _from_hex(text) if _HEX_WORD.match(text.lstrip()) else data
+    txn.decode(stream)
+    return stream
+
+
+def _from_hex(text: bytes) -> bytes:
+    stream = bytearray()
+    lines = io.BytesIO(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    for number, line in enumerate(map(bytes.strip, lines), start=1):
+        if _HEX_WORD.fullmatch(line):
+            stream += int(line, 16).to_bytes(WORD, "little")
+        elif line:
+            raise FormatError(f"not a control stream: line {number} is not one hexadecimal word")
+    return bytes(stream)
+
+
+def _from_elf(data: bytes) -> bytes:
+    """As aiebu-asm writes it. XRT applies the relocations on the host; here they become patches."""
     with elf.opened(data) as file:
         index = file.get_section_index(_SECTION)
         if index is None:
@@ -91,7 +116,7 @@ def _patch(relocation: _Relocation, written: dict[int, _WrittenBd]) -> tuple[int
     position, kind, symbol, addend = relocation
     if kind != _SHIM_ADDRESS or position not in written:
         raise FormatError(f"the relocation at byte {position} is not of a shim BD's address")
-    argument = int(symbol) - FIRST_BUFFER_ARGUMENT if _NUMBER.fullmatch(symbol) else -1
+    argument = int(symbol) - xclbin.FIRST_BUFFER_ARGUMENT if _NUMBER.fullmatch(symbol) else -1
     if argument < 0:
         raise FormatError(f"the relocation at byte {position} names {symbol[:40]!r}, not a buffer")
     address, words, operation_end = written[position]
