@@ -42,13 +42,26 @@ def test_a_full_disk_costs_only_the_entry(monkeypatch, caplog):
     assert "No space left" in caplog.text
 
 
-@pytest.mark.parametrize(("text", "size"), [("500M", 500 << 20), ("1.5 GiB", 3 << 29), ("0", 0)])
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("500M", 500 << 20),
+        ("1.5 GiB", 3 << 29),
+        (" 2gb ", 2 << 30),
+        ("3k", 3072),
+        ("1T", 1 << 40),
+        ("70B", 70),
+        ("0", 0),
+        ("", 2 << 30),
+    ],
+)
 def test_sizes(monkeypatch, text, size):
     monkeypatch.setenv("NPUBENCH_CACHE_SIZE", text)
     assert cache.cache_limit() == size
 
 
-def test_a_bad_size_is_named(monkeypatch):
-    monkeypatch.setenv("NPUBENCH_CACHE_SIZE", "lots")
-    with pytest.raises(InputError, match="NPUBENCH_CACHE_SIZE is 'lots'"):
+@pytest.mark.parametrize("text", ["lots", "-1G", "1,5G", "1.2.3G", "G", " "])
+def test_a_bad_size_is_named(monkeypatch, text):
+    monkeypatch.setenv("NPUBENCH_CACHE_SIZE", text)
+    with pytest.raises(InputError, match=f"NPUBENCH_CACHE_SIZE is '{text}'"):
         cache.cache_limit()

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -18,8 +17,7 @@ from npubench.errors import InputError
 from npubench.files import atomic_write
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-_DEFAULT_SIZE = "2G"
-_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_DEFAULT_BYTES = 2 << 30
 _BLOCK_BYTES = 4096  # the least that a file takes on disk
 _ENTRIES = "*/" + "[0-9a-f]" * 64  # whatever else the folder holds is not ours to delete
 _SOURCE_ENDINGS = (".py", ".mlir", ".cc", ".h", ".ld")
@@ -36,11 +34,17 @@ def cache_dir() -> Path:
 
 def cache_limit() -> int:
     """In bytes."""
-    text = os.environ.get("NPUBENCH_CACHE_SIZE") or _DEFAULT_SIZE
-    size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *([kmgt]?)(?:i?b)?", text.strip().lower())
-    if not size:
-        raise InputError(f"NPUBENCH_CACHE_SIZE is '{text}': write a size such as 500M or 20G")
-    return int(float(size[1]) * _UNITS[size[2]])
+    text = os.environ.get("NPUBENCH_CACHE_SIZE")
+    if not text:
+        return _DEFAULT_BYTES
+    import humanfriendly  # slow to import, and the size is seldom set
+
+    try:
+        return int(humanfriendly.parse_size(text, binary=True))
+    except humanfriendly.InvalidSize:
+        raise InputError(
+            f"NPUBENCH_CACHE_SIZE is '{text}': write a size such as 500M or 20G"
+        ) from None
 
 
 def cached(kind: str, key: Sequence[str], build: Callable[[], bytes]) -> bytes:

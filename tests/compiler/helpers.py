@@ -64,6 +64,11 @@ def unrolled(nodes, values=None):
             yield node, node.pattern._replace(base=node.pattern.base + offset)
 
 
+def programs(design):
+    """The stages before scheduling."""
+    return [(name, form) for name, form in design.stages if isinstance(form, Program)]
+
+
 def streams(program):
     """For each connection and role, every address of a launch."""
     patterns = {}

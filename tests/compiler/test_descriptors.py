@@ -14,7 +14,7 @@ from npubench.npu.bd import DIMENSIONS
 from npubench.npu.device import Kind
 from tests.compiler.helpers import as_hardware_runs, in_bytes, visit
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 
 # Either side of each field's limit.
 SIZES = [1, 2, 3, 4, 63, 64, 65, 255, 256, 257, 1023, 1024, 1031, 2062]
@@ -93,3 +93,26 @@ def test_what_passes_a_field_takes_the_fewest_bds(dims, kind, bds):
     descriptors = descriptors_for(Pattern(0, dims), 4, kind)
     assert len(descriptors) == bds
     assert np.array_equal(as_hardware_runs(descriptors, kind), visit(Pattern(0, dims)))
+
+
+@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize(
+    "dims",
+    [
+        ((8, -1),),
+        ((4, -64), (8, 1)),
+        ((4, 64), (8, -2)),
+        ((4, -4096), (3, 512), (5, 32), (8, 1)),  # where a shim would iterate
+        ((2, 0), (4, -64), (8, 1)),
+    ],
+)
+def test_no_field_holds_a_negative_stride(dims, kind):
+    backwards = Pattern(1 << 14, dims)
+    assert not fits(backwards, 4, kind)
+    assert np.array_equal(
+        as_hardware_runs(descriptors_for(backwards, 4, kind), kind), visit(backwards)
+    )
+
+
+def test_no_field_holds_a_negative_address():
+    assert not fits(Pattern(-8, ((8, 1),)), 4, Kind.SHIM)

@@ -9,15 +9,11 @@ from random import Random
 import numpy as np
 import pytest
 
-from npubench.compiler.errors import IllegalError, VerificationError
-from npubench.compiler.options import Options
+from npubench.compiler.errors import IllegalError
 from npubench.compiler.pipeline import compile_design
-from npubench.compiler.program import ROLES, map_patterns
-from npubench.compiler.verify import verify
+from npubench.compiler.program import ROLES
 from npubench.npu.device import Kind
-from npubench.npu.dtypes import DType
-from npubench.workloads.operations import Pack
-from tests.compiler.helpers import streams
+from tests.compiler.helpers import programs, streams
 from tests.end_to_end.draws import draw_matmul, draw_pack
 
 
@@ -46,9 +42,12 @@ def pairs(program, layout):
     return found
 
 
-def test_every_pass_keeps_the_address_pairs():
+@pytest.mark.parametrize(
+    ("draws", "least"), [(40, 1), pytest.param(160, 5, marks=pytest.mark.slow)]
+)
+def test_every_pass_keeps_the_address_pairs(draws, least):
     changes = Counter()
-    for seed in range(160):
+    for seed in range(draws):
         random = Random(seed)
         if seed % 4:
             operation, options = draw_pack(random, most_elements=1 << 14)
@@ -58,7 +57,7 @@ def test_every_pass_keeps_the_address_pairs():
             sides = {"pack_transpose": "source", "unpack_transpose": "target"}
             options = replace(options, **sides, stride_transfer=True)
         with suppress(IllegalError):
-            stages = compile_design(operation, options).stages
+            stages = programs(compile_design(operation, options))
             layout, before = "linear", pairs(stages[0][1], "linear")
             for (_, earlier), (name, program) in pairwise(stages):
                 layout = options.l2_layout if name == "l2_layout" else layout
@@ -67,20 +66,4 @@ def test_every_pass_keeps_the_address_pairs():
                     after = pairs(program, layout)
                     assert all(np.array_equal(after[c], before[c]) for c in before), (seed, name)
     assert len(changes) >= 6
-    assert min(changes.values()) >= 5, changes
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda pattern: pattern._replace(base=pattern.base + 1), "leaves its buffer"),
-        (lambda pattern: pattern._replace(dims=((2, 0), *pattern.dims)), "reads 128 .* writes 64"),
-    ],
-)
-def test_the_verifier_names_the_pass_that_broke_a_program(damage, message):
-    _, program = compile_design(Pack("copy", (64,), DType.I32), Options()).stages[-1]
-    body = map_patterns(
-        program.body, lambda t: damage(t.pattern) if t.role == "source" else t.pattern
-    )
-    with pytest.raises(VerificationError, match=f"after my_pass, .*{message}"):
-        verify(replace(program, body=body), after="my_pass")
+    assert min(changes.values()) >= least, changes

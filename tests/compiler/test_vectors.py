@@ -209,3 +209,11 @@ def test_distribution(case):
     for corner in (corner for corners in workers for corner in corners):
         owners[tuple(slice(at, at + size) for at, size in zip(corner, block, strict=True))] += 1
     assert (owners.min(), owners.max()) == (case["min_owners"], case["max_owners"])
+
+
+@pytest.mark.parametrize(
+    ("extent", "workers", "block"), [(2, 4, 2 // 4), (0, 4, 1), (8, 0, 2), (8, 2, -2)]
+)
+def test_an_empty_share_is_refused(extent, workers, block):
+    with pytest.raises(IllegalError, match="cannot be dealt evenly"):
+        deal(extent, workers, block)

@@ -16,7 +16,7 @@ from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.simulator.machine import Machine
 from npubench.workloads.operations import Matmul, Pack
-from tests.compiler.helpers import streams
+from tests.compiler.helpers import programs, streams
 from tests.end_to_end.draws import draw_matmul, draw_pack, listed_keys
 from tests.end_to_end.oracle import assert_right, right_design
 
@@ -108,7 +108,7 @@ def test_every_output_tile_has_one_owner(distribution, shape):
     keys = {"grid": (3, 2), "tile": (8, 8, 8), "l2_m": 48, "l2_n": 64}
     design = compile_design(bf16(*shape, 8), Options(**keys, distribution=distribution))
     rows, columns = design.padded_shape[:2]
-    found, owners = streams(design.stages[-1][1]), {}
+    found, owners = streams(programs(design)[-1][1]), {}
     for column in range(2):
         by_core = found[f"C{column}.drain", "target"].reshape(-1, 3, 8 * 8)
         for turn, row in np.ndindex(by_core.shape[:2]):

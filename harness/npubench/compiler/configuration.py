@@ -23,9 +23,9 @@ class Placement(NamedTuple):
     code: CoreProgram | None
 
 
-def place(program: Program, code: CoreProgram | None) -> Placement:
+def place(program: Program, code: CoreProgram | None, device: Device) -> Placement:
     """Gives out memory, locks, channels and BDs, and refuses a program that needs too many."""
-    allocations = allocate(program)
+    allocations = allocate(program, device)
     if program.compute:
         _check_core(_placed(program.compute, allocations), code)
     return Placement(allocations, build_rings(program, allocations), code)

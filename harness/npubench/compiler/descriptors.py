@@ -23,12 +23,6 @@ class Limits(NamedTuple):
     length: int
     iterations: int
 
-    def __str__(self) -> str:
-        return (
-            f"{self.dimensions} dimensions, inner sizes to {self.size}, "
-            f"strides from 1 to {self.stride} and a length to {self.length} words"
-        )
-
 
 LIMITS = {
     kind: Limits(
@@ -55,10 +49,6 @@ class Descriptor(NamedTuple):
     def length(self) -> int:
         return self.runs * volume(self.dims)
 
-    @property
-    def pattern(self) -> Pattern:
-        return Pattern(self.base, ((self.repeat, 0), self.iteration, *self.dims))
-
 
 def to_words(pattern: Pattern, element_bytes: int) -> Pattern:
     """The folded pattern over 32-bit words."""
@@ -84,7 +74,7 @@ def to_words(pattern: Pattern, element_bytes: int) -> Pattern:
 def fits(pattern: Pattern, element_bytes: int, kind: Kind) -> bool:
     """Whether a single BD can run the pattern."""
     try:
-        return fit(to_words(pattern, element_bytes).dims, kind) is not None
+        return pattern.base >= 0 and fit(to_words(pattern, element_bytes).dims, kind) is not None
     except IllegalError:
         return False
 
@@ -108,7 +98,7 @@ def fit(dims: Dims, kind: Kind) -> Descriptor | None:
     size, stride = dims[0]
     for count in reversed(divisors(size)):
         step = stride * size // count
-        if count <= min(limits.iterations, MAX_RUNS // repeat) and step <= limits.stride:
+        if count <= min(limits.iterations, MAX_RUNS // repeat) and 0 < step <= limits.stride:
             spread = _spread(fold(((size // count, stride), *dims[1:])), limits)
             if spread is not None:
                 return Descriptor(0, spread, (count, step), repeat)

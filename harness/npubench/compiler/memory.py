@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.program import ROLES, Buffer, Program
-from npubench.npu.device import L1_BANK_BYTES, L1_BYTES, L2_BYTES, Kind, Tile
+from npubench.npu.device import L1_BANK_BYTES, Device, Kind, Tile
 from npubench.npu.parameters import RESERVED_BYTES
 
 _ALIGNMENT = 64  # bytes: the widest vector load
@@ -34,14 +34,15 @@ def buffers_by_tile(program: Program) -> dict[Tile, dict[str, Buffer]]:
     return found
 
 
-def allocate(program: Program) -> dict[str, Allocation]:
+def allocate(program: Program, device: Device) -> dict[str, Allocation]:
     """An L1 buffer lies at the same place in every core."""
     allocations: dict[str, Allocation] = {}
     for tile, buffers in buffers_by_tile(program).items():
         if not buffers.keys() <= allocations.keys():
-            _check_room(tile, buffers)
-            addresses = _in_banks(buffers) if tile.kind is Kind.CORE else None
-            addresses = addresses or _in_a_row(buffers, top=_size(tile))
+            size = device.l1_bytes if tile.kind is Kind.CORE else device.l2_bytes
+            _check_room(tile, buffers, size)
+            addresses = _in_banks(buffers, size) if tile.kind is Kind.CORE else None
+            addresses = addresses or _in_a_row(buffers, top=size)
             lock = 0
             for name, buffer in buffers.items():
                 allocations[name] = Allocation(tuple(addresses[name]), lock)
@@ -54,13 +55,9 @@ def _bytes(buffer: Buffer) -> int:
     return size + -size % _ALIGNMENT
 
 
-def _size(tile: Tile) -> int:
-    return L1_BYTES if tile.kind is Kind.CORE else L2_BYTES
-
-
-def _check_room(tile: Tile, buffers: Mapping[str, Buffer]) -> None:
+def _check_room(tile: Tile, buffers: Mapping[str, Buffer], size: int) -> None:
     needed = sum(buffer.depth * _bytes(buffer) for buffer in buffers.values())
-    room = _size(tile) - (RESERVED_BYTES if tile.kind is Kind.CORE else 0)
+    room = size - (RESERVED_BYTES if tile.kind is Kind.CORE else 0)
     if needed > room:
         level = "L1 (beside the stack)" if tile.kind is Kind.CORE else "L2"
         parts = ", ".join(f"{name} {b.depth} x {_bytes(b)}" for name, b in buffers.items())
@@ -76,11 +73,11 @@ def _in_a_row(buffers: Mapping[str, Buffer], top: int) -> dict[str, list[int]]:
     return addresses
 
 
-def _in_banks(buffers: Mapping[str, Buffer]) -> dict[str, list[int]] | None:
+def _in_banks(buffers: Mapping[str, Buffer], l1_bytes: int) -> dict[str, list[int]] | None:
     """Keeps operands in banks of their own where that fits: a bank serves one access a cycle."""
     large = {name: buffer for name, buffer in buffers.items() if _bytes(buffer) > L1_BANK_BYTES}
-    addresses = _in_a_row(large, top=L1_BYTES)
-    below_large = min((starts[0] for starts in addresses.values()), default=L1_BYTES)
+    addresses = _in_a_row(large, top=l1_bytes)
+    below_large = min((starts[0] for starts in addresses.values()), default=l1_bytes)
     floors = range(0, below_large, L1_BANK_BYTES)
     tops = {floor: min(floor + L1_BANK_BYTES, below_large) for floor in floors}
     tenants: dict[int, set[str]] = {floor: set() for floor in floors}

@@ -23,10 +23,10 @@ class Pattern(NamedTuple):
     def length(self) -> int:
         return volume(self.dims)
 
-    @property
-    def last(self) -> int:
-        """The highest address."""
-        return self.base + sum((size - 1) * stride for size, stride in self.dims)
+    def lies_within(self, elements: int) -> bool:
+        reaches = [(size - 1) * stride for size, stride in self.dims]
+        lowest = self.base + sum([reach for reach in reaches if reach < 0])
+        return lowest >= 0 and lowest + sum(map(abs, reaches)) < elements
 
     def folded(self) -> "Pattern":
         return Pattern(self.base, fold(self.dims))

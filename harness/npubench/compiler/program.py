@@ -44,7 +44,7 @@ class End(NamedTuple):
 class Connection(NamedTuple):
     """A stream: the n-th element read at the source is the n-th written at the target."""
 
-    op: Literal["pack", "unpack", "copy"]
+    reordering: Literal["pack", "unpack", "copy"]  # which transposition key it obeys, if any
     source: End
     target: End
 

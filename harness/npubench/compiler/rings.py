@@ -87,7 +87,7 @@ def _numbered(tile: Tile, requests: Sequence[_Request]) -> Iterator[Ring]:
         numbers = tuple(r.channel or 0 for r in requests) if fitting else None
     if numbers is None:
         rule = (
-            "24 for even channels and 24 for odd" if tile.kind is Kind.MEM else "for all channels"
+            "half for even channels, half for odd" if tile.kind is Kind.MEM else "for all channels"
         )
         needs = ", ".join(f"{r.connection} {len(r.bds)}" for r in requests)
         raise IllegalError(

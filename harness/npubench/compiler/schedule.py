@@ -37,6 +37,7 @@ class ShimTask(NamedTuple):
 
 
 class Queue(NamedTuple):
+    connection: str
     channel: Channel
     argument: int
     tasks: tuple[ShimTask, ...]
@@ -128,7 +129,7 @@ def _queue(
         moved += descriptor.length
     direction = Direction.S2MM if is_output else Direction.MM2S
     channel = Channel(shim.tiles[0], direction, shim.channel or 0)
-    return Queue(channel, program.buffers[shim.buffer].argument, tuple(tasks))
+    return Queue(name, channel, program.buffers[shim.buffer].argument, tuple(tasks))
 
 
 def _with_bds(queues: list[Queue]) -> tuple[Queue, ...]:

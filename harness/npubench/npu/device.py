@@ -6,10 +6,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from npubench.npu.dtypes import DType
-from npubench.npu.errors import FormatError
+from npubench.npu.errors import FieldError
 
 WORD = 4  # bytes
-ROWS = 6
+ROWS = 6  # this and the memory sizes are what the register map has room for
 SHIM_ROW = 0
 MEM_ROW = 1
 FIRST_CORE_ROW = 2
@@ -89,6 +89,14 @@ class Device:
     blocks: Mapping[DType, tuple[int, int, int]] = field(hash=False)  # m, n, k of a vector multiply
     has_bfp16: bool  # its vector unit multiplies bf16 as block floating point
 
+    def __post_init__(self) -> None:
+        if self.core_rows > CORE_ROWS or self.l1_bytes > L1_BYTES or self.l2_bytes > L2_BYTES:
+            raise FieldError(f"{self.name} has more rows or memory than the register map addresses")
+
+    @property
+    def rows(self) -> int:
+        return FIRST_CORE_ROW + self.core_rows
+
 
 DEVICES = {
     device.name: device
@@ -126,10 +134,3 @@ DEVICES = {
     )
 }
 DEFAULT_DEVICE = "npu1"
-
-
-def device_of_generation(generation: int) -> Device:
-    for device in DEVICES.values():
-        if generation in device.generations:
-            return device
-    raise FormatError(f"device generation {generation} is none of {', '.join(DEVICES)}")

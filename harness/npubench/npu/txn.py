@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from npubench.npu.access import Access, BlockWrite, MaskPoll, MaskWrite, Write
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import HEAP_BYTES, ROWS, WORD, Device, Tile, device_of_generation
+from npubench.npu.device import DEVICES, HEAP_BYTES, WORD, Device, Tile
 from npubench.npu.errors import FormatError
 from npubench.npu.fields import Field, Register
 
@@ -70,11 +70,19 @@ class Header(NamedTuple):
 
     @classmethod
     def for_device(cls, device: Device) -> "Header":
-        return cls(0, 1, device.generations[0], ROWS, device.columns, 1)
+        return cls(0, 1, device.generations[0], device.rows, device.columns, 1)
 
     @property
     def device(self) -> Device:
-        return device_of_generation(self.generation)
+        """Of the devices of one generation, the one with the header's geometry comes first."""
+        found = [device for device in DEVICES.values() if self.generation in device.generations]
+        if not found:
+            raise FormatError(
+                f"device generation {self.generation} is none of {', '.join(DEVICES)}"
+            )
+        return min(
+            found, key=lambda device: (device.columns != self.cols, device.rows != self.rows)
+        )
 
 
 class Wait(NamedTuple):

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import unified_diff
 
+from npubench.compiler.lowering import Stages
 from npubench.compiler.program import Loop, Node, Program
+from npubench.compiler.schedule import Queue, Schedule
 from npubench.explanation.bottleneck import SECTIONS
 from npubench.explanation.explain import IN_FULL, Explained
 from npubench.matrix.keys import VARIANT_KEYS, as_text, cells
@@ -67,10 +69,10 @@ def _bounds_table(result: Explained) -> Iterator[str]:
 
 
 def _passes(built: Built) -> Iterator[str]:
-    """The program after each pass."""
+    """The program, and then the schedule, after each pass."""
     before = None
-    for name, program in built.artifact.stages:
-        lines = _first_column(program)
+    for name, form in built.artifact.stages:
+        lines = _first_column(form)
         if before is None:
             yield ""
             yield "Patterns are [offsets] [sizes] [strides], in elements. Column 0 is shown; the"
@@ -89,18 +91,34 @@ def _difference(first: Built, second: Built) -> Iterator[str]:
     if first.artifact.binary_hash == second.artifact.binary_hash:
         yield "They compile to the same bytes."
     elif first.artifact.stages and second.artifact.stages:
-        old, new = (_first_column(built.artifact.stages[-1][1]) for built in (first, second))
+        old, new = (_final_lines(built.artifact.stages) for built in (first, second))
         if old == new:
-            yield "Their DMA programs are the same in column 0; `npubench inspect` diffs the bytes."
+            yield "Their programs and queues agree in column 0; `npubench inspect` diffs the bytes."
         names = first.case.case_id, second.case.case_id
         yield from unified_diff(old, new, *names, lineterm="", n=1)
 
 
-def _first_column(program: Program) -> list[str]:
-    shown = {name: c for name, c in program.connections.items() if c.source.tiles[0].col == 0}
+def _final_lines(stages: Stages) -> list[str]:
+    last_of_each_form = {type(form): form for _, form in stages}
+    return [line for form in last_of_each_form.values() for line in _first_column(form)]
+
+
+def _queue_line(queue: Queue) -> str:
+    bds = sum(len(task.descriptors) for task in queue.tasks)
+    tokens = sum(task.token for task in queue.tasks)
+    return (
+        f"{queue.connection} queue: BDs {bds}, pushes {len(queue.tasks)}, tokens {tokens}, "
+        f"unfinished at most {queue.window}, slots {queue.bds[0]} to {queue.bds[-1]}"
+    )
+
+
+def _first_column(form: Program | Schedule) -> list[str]:
+    if isinstance(form, Schedule):
+        return [_queue_line(queue) for queue in form.queues if queue.channel.tile.col == 0]
+    shown = {name: c for name, c in form.connections.items() if c.source.tiles[0].col == 0}
 
     def pruned(nodes: Sequence[Node]) -> tuple[Node, ...]:
         inner = (n._replace(body=pruned(n.body)) if isinstance(n, Loop) else n for n in nodes)
         return tuple(n for n in inner if (n.body if isinstance(n, Loop) else n.connection in shown))
 
-    return str(replace(program, connections=shown, body=pruned(program.body))).splitlines()
+    return str(replace(form, connections=shown, body=pruned(form.body))).splitlines()

@@ -12,7 +12,8 @@ from npubench.matrix.binaries import read_binary
 from npubench.npu import cdo, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite, MaskWrite, Write
 from npubench.npu.counts import count
-from npubench.npu.device import DEVICES, WORD
+from npubench.npu.device import WORD
+from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
 from npubench.npu.stream_files import control_stream
 from npubench.report.disassembly import disassemble
@@ -44,9 +45,12 @@ def read_listing(path: Path) -> Listing:
 
 def _control_stream(path: Path, insts: bytes) -> Listing:
     header, operations = txn.decode(insts)
-    names = (name for name, device in DEVICES.items() if header.generation in device.generations)
+    try:
+        device = header.device.name
+    except FormatError:
+        device = "an unknown device"
     fact = (
-        f"TXN {header.major}.{header.minor} for {next(names, 'an unknown device')} "
+        f"TXN {header.major}.{header.minor} for {device} "
         f"(generation {header.generation}), columns {header.cols}, rows {header.rows}"
     )
     return Listing(path, "control stream", [fact], asdict(count(insts)), operations)

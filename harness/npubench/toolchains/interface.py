@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
-from npubench.compiler.pipeline import Stages
+from npubench.compiler.lowering import Stages
 from npubench.matrix.binaries import Argument
 from npubench.matrix.case import Case
 from npubench.matrix.keys import Keys

@@ -13,10 +13,11 @@ from npubench.compiler.passes.l2_layout import XOR_ROW_BYTES
 from npubench.compiler.pattern import divisors
 from npubench.compiler.rings import memory_tile_channels
 from npubench.npu.channels import Direction
-from npubench.npu.device import CORE_ROWS, DEVICES, L1_BYTES, L2_BYTES, RESOURCES, Kind
+from npubench.npu.device import DEVICES, RESOURCES, Device, Kind
 from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
 from npubench.npu.parameters import RESERVED_BYTES
-from npubench.workloads.operations import Matmul, Shape
+from npubench.text import spell_shape
+from npubench.workloads.operations import Matmul
 
 _LARGEST_TILE = 64  # in M and N: two f32 tiles of C then take half of L1
 # From this size on, reading B half as often is worth more than C's second buffer.
@@ -30,24 +31,29 @@ _FILL_BYTES = 512  # DRAM runs of this length are read at close to the full rate
 def matmul_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
     """The plans that agree with the keys asked for and may fit, best first; never none."""
     _check_keys(matmul, asked)
-    seen = set()
-    for plan in _all_plans(matmul, asked):
+    seen, all_rows = set(), _most_rows(DEVICES[asked.device])
+    for plan in _all_plans(matmul, asked, all_rows):
         choice = plan.grid, plan.tile, plan.fill_tiles, plan.depth_ab, plan.depth_c
         if choice not in seen and _may_fit(plan):
             seen.add(choice)
             yield plan
     if not seen:  # compiling the most frugal plan names the limit
-        yield [*_plans(matmul, asked, CORE_ROWS, _LARGEST_TILE)][-1]
+        yield [*_plans(matmul, asked, all_rows, _LARGEST_TILE)][-1]
 
 
-def _all_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
+def _most_rows(device: Device) -> int:
+    """Each row of cores gets its A through a column of its own."""
+    return min(device.core_rows, device.columns)
+
+
+def _all_plans(matmul: Matmul, asked: Options, all_rows: int) -> Iterator[MatmulPlan]:
     """Smaller tiles need less memory, and fewer rows of cores need fewer BDs to be joined."""
     is_open = not (asked.tile or asked.l2_m or asked.l2_n or asked.depth_ab or asked.depth_c)
     if is_open and matmul.m * matmul.n * matmul.k >= _LARGE_PRODUCT:
-        tall = _plans(matmul, asked, CORE_ROWS, _LARGEST_TILE, _TALL_TILE)
+        tall = _plans(matmul, asked, all_rows, _LARGEST_TILE, _TALL_TILE)
         yield from (plan for plan in tall if plan.depth_ab > 1)
-    yield from _plans(matmul, asked, CORE_ROWS, _LARGEST_TILE)
-    rows = [CORE_ROWS] if asked.grid else range(CORE_ROWS, 0, -1)
+    yield from _plans(matmul, asked, all_rows, _LARGEST_TILE)
+    rows = [all_rows] if asked.grid else range(all_rows, 0, -1)
     tiles = [_LARGEST_TILE, *(() if asked.tile else _FALLBACK_TILES)]
     for most_rows, largest in [*product(rows, tiles)][1:]:
         with suppress(IllegalError):
@@ -94,22 +100,23 @@ def _tile_for_layout(matmul: Matmul, asked: Options) -> list[int | None]:
 
 def _check_keys(matmul: Matmul, asked: Options) -> None:
     device = DEVICES[asked.device]
-    if asked.grid and (asked.grid[0] > CORE_ROWS or asked.grid[1] > device.columns):
+    if asked.grid and (asked.grid[0] > _most_rows(device) or asked.grid[1] > device.columns):
         raise IllegalError(
-            f"grid {_spell(asked.grid)} is larger than {device.name}'s "
-            f"{CORE_ROWS}x{device.columns} cores"
+            f"grid {spell_shape(asked.grid)} is larger than {device.name}'s "
+            f"{_most_rows(device)}x{device.columns} cores"
         )
     block = block_shape(asked.device, matmul.dtype)
     if asked.tile and any(size % unit for size, unit in zip(asked.tile, block, strict=True)):
         raise IllegalError(
-            f"tile {_spell(asked.tile)} is not made of whole {_spell(block)} blocks, "
+            f"tile {spell_shape(asked.tile)} is not made of whole {spell_shape(block)} blocks, "
             f"in which {device.name}'s cores take {matmul.dtype}"
         )
     if asked.kernel_repeats >> 32:
         raise IllegalError(f"kernel_repeats = {asked.kernel_repeats} is over a core's 32-bit count")
     shipped = shipped_kernel(asked.device, matmul.dtype)
     if asked.kernel and asked.kernel.is_block_float and not shipped.is_block_float:
-        raise IllegalError(f"kernel {asked.kernel} needs bf16 inputs on npu4")
+        able = " or ".join(name for name, other in DEVICES.items() if other.has_bfp16)
+        raise IllegalError(f"kernel {asked.kernel} needs bf16 inputs on {able}")
     if asked.kernel is Kernel.VECTOR and shipped is not Kernel.VECTOR:
         raise IllegalError(f"{device.name} has no exact vector kernel for {matmul.dtype}")
 
@@ -200,9 +207,10 @@ def _may_fit(plan: MatmulPlan) -> bool:
     a, b = (plan.depth_ab * extent * k * matmul.dtype.bytes for extent in (m, n))
     c = plan.depth_c * m * n * matmul.out_dtype.bytes
     a_tiles, b_tiles = map(prod, plan.fills)
+    device = DEVICES[plan.asked.device]
     return (
-        RESERVED_BYTES + a + b + c <= L1_BYTES
-        and a_tiles * a + b_tiles * b + rows * c <= L2_BYTES
+        RESERVED_BYTES + a + b + c <= device.l1_bytes
+        and a_tiles * a + b_tiles * b + rows * c <= device.l2_bytes
         and 2 * plan.depth_ab + plan.depth_c <= RESOURCES[Kind.CORE].bds
         and memory_tile_channels(_rings(plan)) is not None
     )
@@ -218,7 +226,3 @@ def _rings(plan: MatmulPlan) -> tuple[tuple[Direction, int], ...]:
         *[(Direction.S2MM, plan.depth_c)] * rows,
         (Direction.MM2S, plan.depth_c * rows),
     )
-
-
-def _spell(sizes: Shape) -> str:
-    return "x".join(map(str, sizes))

@@ -17,7 +17,7 @@ from npubench.compiler.passes.l2_layout import (
 from npubench.compiler.passes.transposition import choose_order, permuted
 from npubench.compiler.pattern import Pattern, dense, divisors, pack_patterns
 from npubench.compiler.program import Buffer
-from npubench.npu.device import DEVICES, L2_BYTES, WORD, Kind
+from npubench.npu.device import DEVICES, WORD, Kind
 from npubench.workloads.operations import Pack, Shape
 from npubench.workloads.storage import Storage
 
@@ -68,6 +68,7 @@ class PackPlan:
 
     pack: Pack
     asked: Options
+    unpacks: bool  # the packed tensor is the input
     columns: int
     depth: int
     regions: tuple[Region, ...] = ()
@@ -92,12 +93,13 @@ class PackPlan:
         return Buffer(Kind.MEM, elements, size, depth=self.depth, row=region.piece[-1])
 
 
-def plan_pack(pack: Pack, asked: Options) -> PackPlan:
+def pack_plans(pack: Pack, asked: Options, unpacks: bool = False) -> Iterator[PackPlan]:
+    """Only one, since its pieces are cut to fit."""
     device = DEVICES[asked.device]
     if asked.columns and asked.columns > device.columns:
         raise IllegalError(f"columns = {asked.columns}, and {device.name} has {device.columns}")
-    plan = PackPlan(pack, asked, asked.columns or device.columns, asked.depth_ab or 2)
-    return replace(plan, regions=_Cutter(plan).regions())
+    plan = PackPlan(pack, asked, unpacks, asked.columns or device.columns, asked.depth_ab or 2)
+    yield replace(plan, regions=_Cutter(plan).regions())
 
 
 def _axes(pack: Pack) -> tuple[Axis, ...]:
@@ -123,7 +125,7 @@ class _Cutter:
         self.plan = plan
         pack, asked = plan.pack, plan.asked
         self.element_bytes = pack.dtype.bytes
-        self.side: Side = asked.unpack_transpose if pack.op == "unpack" else asked.pack_transpose
+        self.side: Side = asked.unpack_transpose if plan.unpacks else asked.pack_transpose
         share = prod(pack.shape) * self.element_bytes // (plan.columns * _PIECES_PER_COLUMN)
         self.budget = min(max(share, _SMALLEST_PIECE), _LARGEST_PIECE) // self.element_bytes
 
@@ -186,7 +188,7 @@ class _Cutter:
         plan, size = self.plan, self.element_bytes
         layout = plan.asked.l2_layout
         ends = [(region.plain, Kind.SHIM), (region.in_l2, Kind.MEM)]
-        source, target = ends[::-1] if plan.pack.op == "unpack" else ends
+        source, target = ends[::-1] if plan.unpacks else ends
         order = choose_order(self.side, source, target, size)
         in_host = permuted(region.plain, order), region.packed
         if not all(fits(pattern, size, Kind.SHIM) for pattern in in_host):
@@ -200,5 +202,5 @@ class _Cutter:
         except IllegalError:
             return False
         bds = max(sum(len(descriptors_for(p, size, Kind.MEM)) for p in lap) for lap in laps)
-        copies = sharers * plan.depth
-        return copies * bds <= RING_BDS and copies * buffer.footprint * size <= L2_BYTES
+        copies, room = sharers * plan.depth, DEVICES[plan.asked.device].l2_bytes
+        return copies * bds <= RING_BDS and copies * buffer.footprint * size <= room

@@ -27,12 +27,12 @@ def tile_pack(plan: PackPlan) -> Program:
             buffers[f"{lane}.l2"] = plan.l2_buffer(region)._replace(fills=len(share))
             mem, shim = End(f"{lane}.l2", (Tile(column, MEM_ROW),)), (Tile(column, SHIM_ROW),)
             connections[f"{lane}.fill"] = Connection(
-                "pack" if pack.op == "pack" else "copy", End("input", shim, channel), mem
+                "copy" if plan.unpacks else "pack", End("input", shim, channel), mem
             )
             connections[f"{lane}.drain"] = Connection(
-                "unpack" if pack.op == "unpack" else "copy", mem, End("output", shim, channel)
+                "unpack" if plan.unpacks else "copy", mem, End("output", shim, channel)
             )
-            body += _lane(lane, region, share, columns, unpack=pack.op == "unpack")
+            body += _lane(lane, region, share, columns, unpack=plan.unpacks)
     return Program(buffers, connections, tuple(body))
 
 

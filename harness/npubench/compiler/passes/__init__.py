@@ -1,1 +1,1 @@
-"""One file a strategy. A pass is a pure function from a frozen program to a frozen program."""
+"""One file a strategy. A pass is a pure function on a frozen program, or on a frozen schedule."""

@@ -23,7 +23,7 @@ def transpose(program: Program, pack: Side, unpack: Side) -> Program:
     patterns = {(t.connection, t.role): t.pattern for t, _ in walk(program.body)}
     orders = {
         name: choose_order(
-            sides[connection.op],
+            sides[connection.reordering],
             (patterns[name, "source"], program.buffer(name, "source").kind),
             (patterns[name, "target"], program.buffer(name, "target").kind),
             program.buffer(name, "source").element_bytes,
