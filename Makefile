@@ -4,13 +4,17 @@ BIN := $(VENV)/bin
 XRT := build/xrt
 ACTIONLINT := build/actionlint
 
-.PHONY: bench test test-xrt lint lint-workflows gate baseline
+.PHONY: bench test test-bounds test-xrt lint lint-workflows gate baseline
 
 bench: $(VENV)/.installed
 	$(BIN)/npubench run smoke
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+# The compiled engine checks no index unless it is told to.
+test-bounds: $(VENV)/.installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/numba-bounds $(BIN)/pytest -q tests/simulator
 
 test-xrt: $(VENV)/.installed-dev $(XRT)/.unpacked
 	NPUBENCH_TEST_XRT=$(XRT) $(BIN)/pytest -q -n 2 tests/xrt

@@ -11,7 +11,7 @@ from npubench.npu.device import DEVICES, L1_BYTES
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
 from npubench.npu.parameters import CoreOperand, CoreParameters
-from npubench.simulator.arithmetic import multiply
+from npubench.simulator.load.arithmetic import multiply
 from tests.core import host_core
 
 pytestmark = host_core.needs_compiler

@@ -18,9 +18,10 @@ from npubench.npu.kernels import Kernel, block_shape
 from npubench.npu.parameters import CoreOperand
 from npubench.npu.registers import Role, locate
 from npubench.npu.xclbin import Partition
-from npubench.simulator import limits, machine, script
+from npubench.simulator import machine
 from npubench.simulator.binding import MatmulBinding
 from npubench.simulator.errors import DeadlockError, LimitError, SimulationError
+from npubench.simulator.load import script
 from npubench.simulator.machine import Machine
 from npubench.workloads.operations import Matmul
 from tests.npu.samples import CORE as CORE_PARAMETERS
@@ -168,7 +169,7 @@ def test_what_fills_memory_has_a_limit(monkeypatch, module, limit, unit):
 @pytest.mark.parametrize("shape", [(128, 128, 128), (256, 256, 8)])
 def test_the_smallest_tiles_need_no_more_than_the_work_that_grows(monkeypatch, dtype, shape):
     """The allowance that every launch has would hide a shortfall at sizes that are quick to run."""
-    monkeypatch.setattr(limits, "_WORK_ALWAYS_ALLOWED", 0)
+    monkeypatch.setattr(script, "_WORK_ALWAYS_ALLOWED", 0)
     options = Options(grid=(1, 1), tile=block_shape("npu1", dtype))
     design = compile_design(Matmul(*shape, dtype, dtype), options)
     sizes = [storage.nbytes for storage in design.buffers]

@@ -16,9 +16,9 @@ from npubench.calibration.accuracy import Accuracy, accuracy
 from npubench.calibration.constants import Knob, rounded, value_of, with_values
 from npubench.calibration.prediction import simulate_each
 from npubench.calibration.subject import Subject
-from npubench.calibration.surrogate import Bounds
 from npubench.simulator.profile import Profile
-from npubench.simulator.timing import Floats
+from npubench.simulator.timing.prices import Floats
+from npubench.simulator.timing.surrogate import Surrogate
 
 FOLDS = 5
 _ROUNDS = 2
@@ -46,7 +46,7 @@ Profiles = dict[str, Profile]
 @dataclass(frozen=True)
 class _Row:
     measurement: Measurement
-    bounds: Bounds
+    surrogate: Surrogate
     at_start_us: float
 
 
@@ -62,7 +62,7 @@ class Fitter:
         self.measurements, self._start, self._unknowns = measurements, start, unknowns
         self.at_start_us = simulate(measurements, start)
         self._rows = [
-            _Row(m, Bounds(m.subject, start[m.machine]), latency)
+            _Row(m, m.subject.surrogate(start[m.machine]), latency)
             for m, latency in zip(measurements, self.at_start_us, strict=True)
         ]
 
@@ -126,7 +126,7 @@ class Fitter:
         """NaN for the rows of other machines."""
         profiles = {name: self._profile(name, turns, float) for name in machines}
         estimates = [
-            row.bounds.estimate_us(profile)
+            row.surrogate.estimate_us(row.measurement.subject.adapt(profile))
             if (profile := profiles.get(row.measurement.machine))
             else np.nan
             for row in rows

@@ -7,6 +7,7 @@ from functools import cached_property
 from npubench.compiler.pipeline import Design
 from npubench.simulator.machine import FirstLaunch, Machine
 from npubench.simulator.profile import Profile
+from npubench.simulator.timing.surrogate import Surrogate
 from npubench.workloads.operations import Operation
 
 
@@ -41,6 +42,12 @@ class Subject:
 
     def latency_us(self, profile: Profile) -> float:
         return self._machine.time_under(self.launch, self.adapt(profile)).latency_us
+
+    def surrogate(self, profile: Profile) -> Surrogate:
+        options = self.design.options
+        per_trip = math.prod(options.tile or ()) * math.prod(options.grid or ())
+        trips = math.prod(self.design.padded_shape) // per_trip
+        return Surrogate(self.launch.script, self.launch.cores, trips, profile)
 
     def adapt(self, profile: Profile) -> Profile:
         known = self.conditions

@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from npubench.npu.device import Kind
-from npubench.simulator.engine.state import CONTROL, FIRST_CORE, channel_of
+from npubench.npu.channels import Channel
+from npubench.npu.device import Kind, Tile
 from npubench.simulator.machine import Launch
 from npubench.simulator.profile import Profile
 
@@ -29,7 +27,7 @@ _RATES = ("_gbps", "_per_cycle")
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Bottleneck:
     """Shares of `launch.latency_us`. `busy` is that of the busiest unit of each resource."""
 
     launch: Launch
@@ -42,7 +40,7 @@ class Bounds:
         return max(self.shares, key=self.shares.__getitem__)
 
 
-def find_bounds(time: Callable[[Profile], Launch], profile: Profile) -> Bounds:
+def find_bottleneck(time: Callable[[Profile], Launch], profile: Profile) -> Bottleneck:
     launch = time(profile)
     dispatch = profile.firmware.dispatch_us / launch.latency_us
     effects = {}
@@ -51,18 +49,16 @@ def find_bounds(time: Callable[[Profile], Launch], profile: Profile) -> Bounds:
         effects[resource] = max(slower.latency_us - faster.latency_us, 0.0)
     total = sum(effects.values()) or 1.0
     shares = {resource: (1 - dispatch) * effect / total for resource, effect in effects.items()}
-    busy_ns = launch.busy_ns
-    on_chip = [
-        a for a in np.flatnonzero(busy_ns[:FIRST_CORE]) if channel_of(int(a)).tile.kind is Kind.CORE
-    ]
+    channels = {agent: ns for agent, ns in launch.busy_ns.items() if isinstance(agent, Channel)}
+    of_cores = [ns for channel, ns in channels.items() if channel.tile.kind is Kind.CORE]
     busiest = {
-        "control code": busy_ns[CONTROL],
+        "control code": launch.busy_ns.get("control code", 0),
         "DRAM": launch.dram_busy_ns,
-        "streams": busy_ns[on_chip or slice(FIRST_CORE)].max(),
-        "cores": busy_ns[FIRST_CORE:CONTROL].max(),
+        "streams": max(of_cores or channels.values(), default=0),
+        "cores": max((ns for a, ns in launch.busy_ns.items() if isinstance(a, Tile)), default=0),
     }
     busy = {resource: min(ns / 1000 / launch.latency_us, 1.0) for resource, ns in busiest.items()}
-    return Bounds(launch, dispatch, shares, busy)
+    return Bottleneck(launch, dispatch, shares, busy)
 
 
 def stretched(profile: Profile, sections: Iterable[str], factor: float) -> Profile:

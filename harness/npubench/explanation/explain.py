@@ -6,7 +6,7 @@ from pathlib import Path
 
 from npubench.backends.simulated import Simulator, failure_of
 from npubench.errors import InputError
-from npubench.explanation.bottleneck import Bounds, find_bounds
+from npubench.explanation.bottleneck import Bottleneck, find_bottleneck
 from npubench.explanation.timeline import write_timeline
 from npubench.files import prepare_folder
 from npubench.matrix.case import Case
@@ -25,7 +25,7 @@ IN_FULL = 2  # cases; more are only summarised
 @dataclass(frozen=True)
 class Explained:
     built: Built
-    bounds: Bounds
+    bounds: Bottleneck
     profile: Profile
 
 
@@ -75,7 +75,7 @@ def _explain(
 
     try:
         profile = simulator.machine(artifact).profile
-        return Explained(built, find_bounds(time, profile), profile)
+        return Explained(built, find_bottleneck(time, profile), profile)
     except SimulationError as error:
         failure = failure_of(error)
         return Refused(case, failure.status, failure.detail)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from npubench.errors import InputError
 from npubench.files import atomic_write
-from npubench.npu.device import WORD
-from npubench.simulator.engine.state import CONTROL, FIRST_CORE, channel_of, core_tile
+from npubench.npu.channels import Channel
+from npubench.npu.device import WORD, Tile
+from npubench.simulator.machine import agent_of
 
 MAX_SPANS = 3_000_000  # about 300 MB of JSON, which a browser can still load
+_TRACKS = 100_000  # numbers for each process, since Perfetto wants no two tracks to share one
 
 
 def write_timeline(path: Path, timelines: Mapping[str, NDArray[np.void]]) -> None:
@@ -42,24 +44,20 @@ def _events(process: int, title: str, spans: NDArray[np.void]) -> Iterator[dict[
         "pid": process,
         "args": {"name": f"{title} (modelled)"},
     }
-    first_track = process * (CONTROL + 1)  # Perfetto wants a track's number to be unique
-    for agent in np.unique(spans["agent"]).tolist():
-        track = {"ph": "M", "pid": process, "tid": first_track + agent}
-        yield {**track, "name": "thread_name", "args": {"name": _track_name(agent)}}
-    for agent, what, words, start_ns, end_ns in spans.tolist():
+    agents = {number: agent_of(number) for number in np.unique(spans["agent"]).tolist()}
+    first_track = process * _TRACKS
+    for number, agent in agents.items():
+        track = {"ph": "M", "pid": process, "tid": first_track + number}
+        name = f"{agent} core" if isinstance(agent, Tile) else str(agent)
+        yield {**track, "name": "thread_name", "args": {"name": name}}
+    for number, what, words, start_ns, end_ns in spans.tolist():
         # Whole nanoseconds, so that a span never seems to overlap the next.
         start, end = round(start_ns), round(end_ns)
-        event = {"ph": "X", "pid": process, "tid": first_track + agent, "ts": start / 1000}
+        event = {"ph": "X", "pid": process, "tid": first_track + number, "ts": start / 1000}
         event["dur"] = (end - start) / 1000
-        if agent == CONTROL:
-            yield {**event, "name": "operations", "args": {"up to": what - 1}}
-        elif agent >= FIRST_CORE:
+        if isinstance(agents[number], Channel):
+            yield {**event, "name": f"BD {what}", "args": {"bytes": words * WORD}}
+        elif isinstance(agents[number], Tile):
             yield {**event, "name": "trip"}
         else:
-            yield {**event, "name": f"BD {what}", "args": {"bytes": words * WORD}}
-
-
-def _track_name(agent: int) -> str:
-    if agent == CONTROL:
-        return "control code"
-    return f"{core_tile(agent)} core" if agent >= FIRST_CORE else str(channel_of(agent))
+            yield {**event, "name": "operations", "args": {"up to": what - 1}}

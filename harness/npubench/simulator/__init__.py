@@ -1,1 +1,5 @@
-"""Executes NPU binaries: DMA engines, locks, streams, cores and time."""
+"""Executes NPU binaries: DMA engines, locks, streams, cores and time.
+
+Its public face is `machine`, `binding`, `profile` and `errors`, and for a fit `timing.surrogate`.
+A launch is read by `load`, priced by `timing`, and played by `engine`.
+"""

@@ -1,21 +1,26 @@
-"""Gives a behaviour to another compiler's core, from its BDs and what the user says it computes.
+"""Finds the cores that a design starts, and what each computes.
 
-A core does the mirror image of its DMA: it acquires the lock that a BD releases, and releases the
-lock that the BD acquires.
+Our own cores say it in a parameter block. Another compiler's need a *binding*, which is the user's
+word for it. Their buffers and locks are read from the BDs, since a core mirrors its DMA: it
+acquires the lock that a BD releases, and releases the lock that the BD acquires.
 """
 
 from dataclasses import dataclass, replace
 from operator import mod
 
+from npubench.npu import parameters
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import WORD, Tile
+from npubench.npu.core import CONTROL, CONTROL_AT_POWER_UP, CONTROL_OFFSET
+from npubench.npu.device import FIRST_CORE_ROW, RESOURCES, WORD, Kind, Tile
 from npubench.npu.dtypes import DType
+from npubench.npu.errors import FormatError
 from npubench.npu.kernels import Kernel
-from npubench.npu.parameters import MAX_DEPTH, CoreOperand
-from npubench.simulator.behaviours import Behaviour, CopyCore, MatmulCore
-from npubench.simulator.engine.state import lock_of, memory_start
+from npubench.npu.parameters import BLOCK_BYTES, MAX_DEPTH, RESERVED_BYTES, CoreOperand
+from npubench.simulator.engine.state import channel_of, lock_of, memory_start
 from npubench.simulator.errors import SimulationError, UnboundError
-from npubench.simulator.interpreter import Interpreter
+from npubench.simulator.load.behaviours import Behaviour, CopyCore, Cores, MatmulCore
+from npubench.simulator.load.register_file import RegisterFile
+from npubench.text import spell_shape
 
 _CHANNELS = {"A": (Direction.S2MM, 0), "B": (Direction.S2MM, 1), "C": (Direction.MM2S, 0)}
 
@@ -32,74 +37,108 @@ class MatmulBinding:
     a_transposed: bool = False
     b_transposed: bool = False
 
+    def behaviour(self, loaded: RegisterFile, tile: Tile) -> Behaviour:
+        operands, sizes = zip(*(_operand(loaded, tile, name) for name in "ABC"), strict=True)
+        if self.tile is None or self.block is None:
+            raise UnboundError(
+                f"{tile}: give the keys tile and block, since the core's BDs say only that "
+                f"A, B and C have {sizes[0]}, {sizes[1]} and {sizes[2]} bytes"
+            )
+        if min(*self.tile, *self.block) < 1 or any(map(mod, self.tile, self.block)):
+            raise SimulationError(f"{tile}: the key tile is not made of whole blocks")
+        core = MatmulCore(
+            tile=self.tile,
+            block=self.block,
+            dtype=self.dtype,
+            out_dtype=self.out_dtype,
+            kernel=self.kernel,
+            trips=-(-self.k // self.tile[2]),
+            a=operands[0],
+            b=operands[1],
+            c=operands[2],
+            blocks_by_column=self.blocks_by_column,
+            a_transposed=self.a_transposed,
+            b_transposed=self.b_transposed,
+        )
+        for name, moved, expected in zip("ABC", sizes, core.operand_bytes, strict=True):
+            if moved != expected:
+                raise SimulationError(
+                    f"{tile}: the BDs of {name} move {moved} bytes, and the keys tile, dtype and "
+                    f"out_dtype make it {expected}"
+                )
+        return core.checked(tile)
+
+    def applied_to(self, core: MatmulCore, tile: Tile) -> MatmulCore:
+        """A core with a parameter block needs no keys, but wrong ones must not pass as right."""
+        block = self.block or core.block
+        if self.tile not in (None, core.tile) or any(map(mod, core.tile, block)):
+            raise SimulationError(
+                f"{tile}: the keys contradict the core's own tile {spell_shape(core.tile)} "
+                f"and block {spell_shape(core.block)}"
+            )
+        return replace(core, block=block)
+
 
 @dataclass(frozen=True)
 class CopyBinding:
     """Each core passes what arrives on S2MM 0 to MM2S 0."""
 
+    def behaviour(self, loaded: RegisterFile, tile: Tile) -> Behaviour:
+        (source, size), (target, output_size) = (_operand(loaded, tile, name) for name in "AC")
+        if size != output_size:
+            raise UnboundError(
+                f"{tile}: the core takes {size} bytes and gives {output_size}, so it is no copy"
+            )
+        return CopyCore(source, target, size)
+
+    def applied_to(self, core: MatmulCore, tile: Tile) -> MatmulCore:
+        return core
+
 
 Binding = MatmulBinding | CopyBinding
 
 
-def bind(loaded: Interpreter, tile: Tile, binding: Binding | None) -> Behaviour:
-    if binding is None:
-        raise UnboundError(f"{tile}: nothing says what the core computes")
-    if isinstance(binding, MatmulBinding):
-        return _bind_matmul(loaded, tile, binding)
-    (source, size), (target, output_size) = (_operand(loaded, tile, name) for name in "AC")
-    if size != output_size:
-        raise UnboundError(
-            f"{tile}: the core takes {size} bytes and gives {output_size}, so it is no copy"
+def find_cores(loaded: RegisterFile, binding: Binding | None) -> Cores:
+    device = loaded.device
+    rows = range(FIRST_CORE_ROW, device.rows)
+    cores: dict[Tile, Behaviour] = {}
+    reserved: dict[Tile, int] = {}  # the bytes that a parameter block and its stack take
+    for tile in (Tile(col, row) for col in range(device.columns) for row in rows):
+        control = CONTROL.decode(
+            loaded.registers.get(tile.address(CONTROL_OFFSET), CONTROL_AT_POWER_UP)
         )
-    return CopyCore(source, target, size)
+        start = memory_start(tile)
+        block = tuple(loaded.memory.get(start + word, 0) for word in range(BLOCK_BYTES // WORD))
+        if block[0] != parameters.MAGIC and not control["enable"]:
+            continue
+        if control["reset"] or not control["enable"]:
+            state = "left in reset" if control["reset"] else "never enabled"
+            raise SimulationError(f"{tile}: the core is {state}")
+        if block[0] == parameters.MAGIC:
+            cores[tile], reserved[tile] = _from_block(tile, block, binding), RESERVED_BYTES
+        elif binding:
+            cores[tile] = binding.behaviour(loaded, tile)
+        else:
+            raise UnboundError(f"{tile}: nothing says what the core computes")
+        _check_operands(tile, cores[tile], range(reserved.get(tile, 0), device.l1_bytes))
+    for descriptor in loaded.configuration.descriptor_rows:
+        channel = channel_of(descriptor.channel)
+        if channel.tile in reserved:
+            address = (descriptor.address - memory_start(channel.tile)) * WORD
+            free = range(reserved[channel.tile], device.l1_bytes)
+            _check_buffer(f"{channel}, BD {descriptor.bd}", address, WORD, free)
+    return cores
 
 
-def as_described(core: MatmulCore, tile: Tile, binding: Binding | None) -> MatmulCore:
-    """A core with a parameter block needs no keys, but wrong ones must not pass as right."""
-    if not isinstance(binding, MatmulBinding):
-        return core
-    block = binding.block or core.block
-    if binding.tile not in (None, core.tile) or any(map(mod, core.tile, block)):
-        own_tile, own_block = ("x".join(map(str, shape)) for shape in (core.tile, core.block))
-        raise SimulationError(
-            f"{tile}: the keys contradict the core's own tile {own_tile} and block {own_block}"
-        )
-    return replace(core, block=block)
+def _from_block(tile: Tile, block: tuple[int, ...], binding: Binding | None) -> MatmulCore:
+    try:
+        core = MatmulCore(**vars(parameters.decode(block)))
+    except FormatError as error:
+        raise SimulationError(f"{tile}: {error}") from None
+    return (binding.applied_to(core, tile) if binding else core).checked(tile)
 
 
-def _bind_matmul(loaded: Interpreter, tile: Tile, binding: MatmulBinding) -> MatmulCore:
-    operands, sizes = zip(*(_operand(loaded, tile, name) for name in "ABC"), strict=True)
-    if binding.tile is None or binding.block is None:
-        raise UnboundError(
-            f"{tile}: give the keys tile and block, since the core's BDs say only that A, B and C "
-            f"have {sizes[0]}, {sizes[1]} and {sizes[2]} bytes"
-        )
-    if min(*binding.tile, *binding.block) < 1 or any(map(mod, binding.tile, binding.block)):
-        raise SimulationError(f"{tile}: the key tile is not made of whole blocks")
-    core = MatmulCore(
-        tile=binding.tile,
-        block=binding.block,
-        dtype=binding.dtype,
-        out_dtype=binding.out_dtype,
-        kernel=binding.kernel,
-        trips=-(-binding.k // binding.tile[2]),
-        a=operands[0],
-        b=operands[1],
-        c=operands[2],
-        blocks_by_column=binding.blocks_by_column,
-        a_transposed=binding.a_transposed,
-        b_transposed=binding.b_transposed,
-    )
-    for name, moved, expected in zip("ABC", sizes, core.operand_bytes, strict=True):
-        if moved != expected:
-            raise SimulationError(
-                f"{tile}: the BDs of {name} move {moved} bytes, and the keys tile, dtype and "
-                f"out_dtype make it {expected}"
-            )
-    return core
-
-
-def _operand(loaded: Interpreter, tile: Tile, name: str) -> tuple[CoreOperand, int]:
+def _operand(loaded: RegisterFile, tile: Tile, name: str) -> tuple[CoreOperand, int]:
     """The buffers and locks behind one channel, and the size of a buffer in bytes."""
     channel = Channel(tile, *_CHANNELS[name])
     if channel not in loaded.rings:
@@ -120,3 +159,21 @@ def _operand(loaded: Interpreter, tile: Tile, name: str) -> tuple[CoreOperand, i
     if any(d.iteration_wrap > 1 for d in ring):
         raise UnboundError(f"{channel}: its BDs iterate, which hides the core's buffers")
     return CoreOperand(lock_of(released)[1], lock_of(acquired)[1], addresses), words * WORD
+
+
+def _check_operands(tile: Tile, core: Behaviour, free: range) -> None:
+    for name, operand, size in zip("ABC", core.operands, core.operand_bytes, strict=True):
+        if max(operand.acquire, operand.release) >= RESOURCES[Kind.CORE].locks:
+            raise SimulationError(f"{tile}: a lock of the core's operand {name} is out of range")
+        for address in operand.addresses:
+            _check_buffer(f"{tile}, operand {name} of the core", address, size, free)
+
+
+def _check_buffer(where: str, address: int, size: int, free: range) -> None:
+    if address < free.start:
+        what = "parameter block" if address < BLOCK_BYTES else "stack"
+        raise SimulationError(f"{where}: the buffer at {address:#x} lies over the {what}")
+    if address + size > free.stop or address % WORD or size % WORD:
+        raise SimulationError(
+            f"{where}: {size} bytes at {address:#x} are out of bounds, or are not whole words"
+        )

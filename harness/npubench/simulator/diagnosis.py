@@ -6,7 +6,6 @@ import numpy as np
 
 from npubench.npu.channels import Direction
 from npubench.npu.device import L1_BYTES, L2_BYTES, WORD
-from npubench.simulator.array import SHIM_CHANNELS, Array
 from npubench.simulator.engine.state import (
     CONTROL,
     FIRST_CORE,
@@ -24,6 +23,7 @@ from npubench.simulator.engine.state import (
     lock_of,
 )
 from npubench.simulator.errors import DeadlockError, LimitError, SimulationError
+from npubench.simulator.load.array import SHIM_CHANNELS, Array
 
 _LONGEST_CHAIN = 16  # links shown of a deadlock
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu import cdo, pdi, txn
 from npubench.npu import xclbin as container
+from npubench.npu.channels import Channel
 from npubench.npu.device import WORD, Tile
-from npubench.simulator import timing
-from npubench.simulator.array import Array
-from npubench.simulator.behaviours import Behaviour
-from npubench.simulator.binding import Binding
-from npubench.simulator.cores import find_cores
+from npubench.simulator.binding import Binding, find_cores
 from npubench.simulator.diagnosis import Diagnosis
 from npubench.simulator.engine.loop import run
 from npubench.simulator.engine.state import (
     AGENTS,
+    COLUMNS,
+    CONTROL,
     DESCRIPTOR,
     FIRST_CORE,
     SPAN,
@@ -25,15 +25,22 @@ from npubench.simulator.engine.state import (
     STEP,
     Stop,
     Work,
+    channel_of,
+    core_tile,
 )
 from npubench.simulator.errors import LimitError, SimulationError
-from npubench.simulator.interpreter import Interpreter, host_starts
-from npubench.simulator.limits import MAX_SPANS
+from npubench.simulator.load.array import Array
+from npubench.simulator.load.behaviours import Cores
+from npubench.simulator.load.register_file import RegisterFile, host_starts
+from npubench.simulator.load.script import Script
 from npubench.simulator.profile import Profile, default_profile
-from npubench.simulator.script import Script
+from npubench.simulator.timing.prices import price_descriptors, step_delays
 
 RELOADED = "the design is loaded again before each launch"
+MAX_SPANS = 1 << 23  # of a timeline
 _TIMELINE_SPANS = 64 * AGENTS  # between two hand-overs
+
+Agent = Channel | Tile | Literal["control code"]  # a tile stands for its core
 
 
 @dataclass(frozen=True)
@@ -44,17 +51,17 @@ class Launch:
     bytes_read: int
     bytes_written: int
     bank_conflicts: int
-    busy_ns: NDArray[np.float64]  # by agent
+    busy_ns: Mapping[Agent, float]  # of those that did any work
     dram_busy_ns: float
-    timeline: NDArray[np.void]  # spans of work, if they were asked for
+    timeline: NDArray[np.void]  # spans of work, if they were asked for; see `agent_of`
 
 
 @dataclass(frozen=True)
 class FirstLaunch:
     """All that follows from the bytes and the buffers' sizes, whatever the profile."""
 
-    loaded: Interpreter
-    cores: Mapping[Tile, Behaviour]
+    loaded: RegisterFile
+    cores: Cores
     script: Script
 
 
@@ -81,6 +88,8 @@ class Machine:
                 f"the xclbin wants {partition.columns} columns, "
                 f"and {self._device.name} has {self._device.columns}"
             )
+        if partition.columns > COLUMNS:
+            raise LimitError(f"the xclbin passes the simulator's limit of {COLUMNS} columns")
         self._columns = partition.columns
         self._commands = cdo.decode(pdi.unwrap(partition.pdi))
         self._jitter, self._binding = jitter, binding
@@ -109,8 +118,7 @@ class Machine:
         return launch
 
     def interpret(self, sizes: Sequence[int]) -> FirstLaunch:
-        loaded = Interpreter(self._device, self._columns, self._commands)
-        cores = find_cores(loaded, self._binding)
+        loaded, cores = self._load()
         return FirstLaunch(loaded, cores, loaded.launch(self._operations, sizes))
 
     def time_under(self, first: FirstLaunch, profile: Profile) -> Launch:
@@ -125,7 +133,7 @@ class Machine:
     ) -> tuple[Launch, Script]:
         array, self._array = self._array, None  # a fault leaves nothing loaded
         is_first = array is None
-        array = array or self._load()
+        array = array or Array(*self._load(), self.profile, self._jitter)
         script = array.loaded.launch(self._operations, sizes)
         return self._play(array, script, is_first, host, timeline), script
 
@@ -138,8 +146,8 @@ class Machine:
         timeline: bool,
     ) -> Launch:
         steps, descriptors = script.steps.copy(), script.descriptors.copy()
-        steps["delay_ns"] = timing.step_delays(script, array.profile)
-        timing.price_descriptors(descriptors, array.profile)
+        steps["delay_ns"] = step_delays(script, array.profile)
+        price_descriptors(descriptors, array.profile)
         if is_first:
             steps = np.concatenate([array.loaded.configuration.steps, steps])
         else:
@@ -159,6 +167,7 @@ class Machine:
         else:
             self._array = array
         state = array.state
+        busy_ns = state["agents"]["busy_ns"].tolist()
         return Launch(
             latency_us=array.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
             warnings=tuple(warnings),
@@ -166,14 +175,21 @@ class Machine:
             bytes_read=script.words_read * WORD,
             bytes_written=script.words_written * WORD,
             bank_conflicts=round(state["bank_conflicts"]),
-            busy_ns=state["agents"]["busy_ns"].copy(),
+            busy_ns={agent_of(number): ns for number, ns in enumerate(busy_ns) if ns},
             dram_busy_ns=float(state["dram"]["busy_ns"]),
             timeline=spans,
         )
 
-    def _load(self) -> Array:
-        loaded = Interpreter(self._device, self._columns, self._commands)
-        return Array(loaded, find_cores(loaded, self._binding), self.profile, self._jitter)
+    def _load(self) -> tuple[RegisterFile, Cores]:
+        loaded = RegisterFile(self._device, self._columns, self._commands)
+        return loaded, find_cores(loaded, self._binding)
+
+
+def agent_of(number: int) -> Agent:
+    """Who did a span of a timeline."""
+    if number == CONTROL:
+        return "control code"
+    return core_tile(number) if number >= FIRST_CORE else channel_of(number)
 
 
 def warm_up() -> None:

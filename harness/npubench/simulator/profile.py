@@ -18,11 +18,13 @@ from pydantic import (
 )
 
 from npubench.errors import InputError
-from npubench.npu.device import WORD
+from npubench.files import read_text
+from npubench.npu.device import DEVICES, WORD
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 
 SHIPPED = Path(__file__).parent / "profiles"
+_MOST_MIB = 1
 
 
 class _Section(BaseModel):
@@ -105,7 +107,13 @@ class Profile(_Section):
 
 
 def default_profile(device: str) -> Profile:
-    return _shipped(device)
+    """A device with no profile of its name takes that of one with the same cores."""
+    cores = DEVICES[device].peano_target
+    alike = [name for name, other in DEVICES.items() if other.peano_target == cores]
+    for name in (device, *alike):
+        if name in shipped_names():
+            return _shipped(name)
+    raise InputError(f"no timing profile is shipped for {device}: give one with --profile")
 
 
 def select_profile(
@@ -147,8 +155,8 @@ def _shipped(name: str) -> Profile:
 def _read(path: Path) -> Profile:
     """A file gives every constant, or `extends` a shipped profile and gives those that differ."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        table = tomllib.loads(read_text(path, _MOST_MIB))
+    except ValueError as error:
         raise InputError(f"{path}: cannot read the profile: {error}") from None
     base = table.pop("extends", None)
     if base is not None and base not in shipped_names():

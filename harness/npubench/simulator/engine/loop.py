@@ -4,14 +4,15 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from npubench.simulator.engine import dram
-from npubench.simulator.engine.control import step_control
 from npubench.simulator.engine.cores import step_core
 from npubench.simulator.engine.dma import step_channel
 from npubench.simulator.engine.events import halt, take_next
+from npubench.simulator.engine.firmware import step_control
 from npubench.simulator.engine.jit import entry_point
 from npubench.simulator.engine.state import CONTROL, FIRST_CORE, NONE, Stop, Work
 
@@ -55,10 +56,12 @@ def _build(sources: str) -> Callable[[NDArray[np.void], Work], int]:
 
 
 def _digest() -> str:
-    """Of the engine, and of the hardware facts that are compiled into it."""
+    """Of the engine, the hardware facts that are compiled into it, and how it is compiled."""
     engine = Path(__file__).parent
     files = sorted([*engine.glob("*.py"), *(engine.parents[1] / "npu").glob("*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    # numba itself would load unchecked code from its cache under NUMBA_BOUNDSCHECK=1.
+    return f"{digest}, bounds checks: {vars(numba.config)['BOUNDSCHECK']}"
 
 
 run = _build(_digest())

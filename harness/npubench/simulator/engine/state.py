@@ -27,6 +27,7 @@ from npubench.npu.device import (
 from npubench.npu.locks import VALUE
 from npubench.npu.parameters import MAX_DEPTH
 
+# The records have room for the largest array. `load` holds a design to its own device.
 COLUMNS = max(device.columns for device in DEVICES.values())
 CHANNELS_EACH_WAY = RESOURCES[Kind.MEM].channels
 CHANNELS_PER_TILE = 2 * CHANNELS_EACH_WAY
@@ -121,7 +122,8 @@ class Stop(IntEnum):
 
 
 def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
-    return np.dtype(list(fields), align=True)
+    """As `np.record`, its fields are attributes in plain Python too, as they are under numba."""
+    return np.dtype((np.record, np.dtype(list(fields), align=True)))
 
 
 def _ints(names: str) -> list[tuple[str, type]]:

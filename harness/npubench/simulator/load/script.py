@@ -1,17 +1,30 @@
-"""What the engine is to do: steps of control code, and the descriptors of their tasks."""
+"""What the engine is to do: steps of control code, and the descriptors of their tasks.
+
+Its limits make a damaged binary end in an error. *Work* is counted in words that a DMA channel or
+a core reads or writes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.simulator.descriptors import Descriptor
 from npubench.simulator.engine.state import DESCRIPTOR, STEP, Step
 from npubench.simulator.errors import LimitError
-from npubench.simulator.limits import MAX_DESCRIPTORS, MAX_STEPS
+from npubench.simulator.load.bd_rules import DescriptorRow
+
+# Each is above what the longest control stream of our compiler needs.
+MAX_DESCRIPTORS = 1 << 20  # BDs, counted again for each task that runs them
+MAX_STEPS = 1 << 22  # pushes, waits, BDs used again, and words stored on chip
+
+_WORK_ALWAYS_ALLOWED = 1 << 25
+_WORK_PER_BYTE = 1 << 11  # twice that of the smallest output tiles
+_WORK_PER_PRODUCT = 8
+_MOST_WORK = 1 << 62
 
 
 class Cost(IntEnum):
@@ -29,7 +42,7 @@ class Cost(IntEnum):
 class Script:
     """Is filled first and read afterwards. A step's `operation` counts TXN operations from 1."""
 
-    descriptor_rows: list[Descriptor] = field(default_factory=list)
+    descriptor_rows: list[DescriptorRow] = field(default_factory=list)
     step_rows: list[tuple[int, int, int, int, int, int]] = field(default_factory=list)
     cost_rows: list[tuple[Cost, int]] = field(default_factory=list)  # one a TXN operation
     words_read: int = 0
@@ -63,3 +76,13 @@ def _records(rows: Sequence[tuple[int, ...]], dtype: np.dtype[np.void]) -> NDArr
     if rows:
         table[:, : len(rows[0])] = rows
     return table.view(dtype).ravel()
+
+
+def allowed_work(sizes: Sequence[int]) -> int:
+    """Enough for any matmul on buffers of these sizes, in the smallest tiles.
+
+    Its products number sqrt(|A| |B| |C|), so they grow as the bytes to the power of 1.5.
+    """
+    size = int(sum(sizes))
+    growing = size * (_WORK_PER_BYTE + _WORK_PER_PRODUCT * isqrt(size))
+    return min(_WORK_ALWAYS_ALLOWED + growing, _MOST_WORK)

@@ -14,16 +14,15 @@ from npubench.npu.access import BlockWrite, MaskPoll, MaskWrite, Write
 from npubench.npu.bd import Bd
 from npubench.npu.cdo import Command
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import RESOURCES, ROWS, WORD, Device, Kind, Tile
+from npubench.npu.device import RESOURCES, WORD, Device, Kind, Tile
 from npubench.npu.errors import FieldError
 from npubench.npu.locks import VALUE
 from npubench.npu.registers import Location, Role, locate
-from npubench.simulator.descriptors import on_chip_address, reach, restate
 from npubench.simulator.engine.state import NONE, Step, channel_id, lock_id, memory_start
 from npubench.simulator.errors import SimulationError, UnmodelledError
-from npubench.simulator.limits import allowed_work
-from npubench.simulator.routes import Switches
-from npubench.simulator.script import Cost, Script
+from npubench.simulator.load.bd_rules import memory_words, on_chip_address, reach, restate
+from npubench.simulator.load.routes import Switches, has_tile
+from npubench.simulator.load.script import Cost, Script, allowed_work
 
 _STATIC = {
     Role.MASTER: "a stream switch",
@@ -38,11 +37,10 @@ _FOR_EVER = 1 << 30  # executions of a BD in a ring
 Slot = tuple[Tile, int]
 
 
-class Interpreter:
+class RegisterFile:
     """The register file of a loaded design. `configuration` is the script of its CDO."""
 
     def __init__(self, device: Device, columns: int, commands: Iterable[Command]):
-        self.columns = columns
         self.device = replace(device, columns=columns)  # a BD cannot reach beyond the partition
         self.registers: dict[int, int] = {}
         self.memory: dict[int, int] = {}  # what the CDO stores, by word of the engine's memory
@@ -62,7 +60,7 @@ class Interpreter:
 
     @cached_property
     def switches(self) -> Switches:
-        return Switches(self.registers, self.columns)
+        return Switches(self.registers, self.device)
 
     def launch(self, operations: Iterable[txn.Instruction], sizes: Sequence[int]) -> Script:
         """The script of one launch on buffers of these sizes in bytes."""
@@ -89,8 +87,12 @@ class Interpreter:
 
     def _locate(self, address: int) -> Location:
         at = locate(address)
-        if at.tile.col >= self.columns or at.tile.row >= ROWS:
-            raise SimulationError(f"{at.tile} is outside the partition of {self.columns} columns")
+        if not has_tile(self.device, at.tile):
+            raise SimulationError(
+                f"{at.tile} is outside the partition of {self.device.columns} columns"
+            )
+        if at.role is Role.MEMORY and at.number >= memory_words(self.device, at.tile):
+            raise SimulationError(f"{at.tile}: address {at.number * WORD:#x} is out of range")
         return at
 
     def _access(self, access: Command) -> None:
@@ -168,7 +170,8 @@ class Interpreter:
         if not (wait.cols and wait.rows):
             raise SimulationError(f"a wait for {wait.channel} covers no tile")
         for channel in wait.channels:
-            if channel.tile.col >= self.columns or channel.number >= RESOURCES[Kind.SHIM].channels:
+            on_array = has_tile(self.device, channel.tile)
+            if not on_array or channel.number >= RESOURCES[Kind.SHIM].channels:
                 raise SimulationError(f"a wait names {channel}, which does not exist")
             self._script.add_step(Step.WAIT, channel_id(channel), 0)
 

@@ -14,7 +14,7 @@ from npubench.simulator.errors import SimulationError, UnmodelledError
 _NEVER = 1 << 40  # a wrap that no length reaches
 
 
-class Descriptor(NamedTuple):
+class DescriptorRow(NamedTuple):
     """The leading fields of the engine's record."""
 
     channel: int
@@ -42,7 +42,7 @@ class Descriptor(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descriptor:
+def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> DescriptorRow:
     """Its address is still the BD's own, and it is chained to nothing yet."""
     where = f"{channel}, BD {bd_id}"
     if not fields.valid:
@@ -65,7 +65,7 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
     acquire = _lock(device, channel, fields.acquire_id, where) if fields.acquire_enable else NONE
     release = _lock(device, channel, fields.release_id, where) if fields.release_value else NONE
     run, pitch = _run_and_pitch(fields)
-    return Descriptor(
+    return DescriptorRow(
         channel_id(channel),
         bd_id,
         channel.tile.kind is Kind.SHIM,
@@ -111,7 +111,14 @@ def on_chip_address(device: Device, channel: Channel, bd_id: int, fields: Bd, wo
     tile = _through_window(device, channel, window, f"{where}: address {fields.address * WORD:#x}")
     last = (fields.address + words) * WORD - 1
     _through_window(device, channel, last // WORD // size, f"{where}: address {last:#x}")
+    # A memory that is smaller than its window leaves a gap before the next tile's.
+    if memory_words(device, tile) < min(size, offset + words):
+        raise SimulationError(f"{where}: address {last:#x} is out of range")
     return memory_start(tile) + offset
+
+
+def memory_words(device: Device, tile: Tile) -> int:
+    return (device.l2_bytes if tile.kind is Kind.MEM else device.l1_bytes) // WORD
 
 
 def _lock(device: Device, channel: Channel, lock: int, where: str) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npubench.npu import switch
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import RESOURCES, ROWS, Kind, Tile
+from npubench.npu.device import RESOURCES, Device, Kind, Tile
 from npubench.npu.registers import Role, locate
 from npubench.npu.switch import Port
 from npubench.simulator.errors import SimulationError, UnmodelledError
@@ -17,11 +17,15 @@ class Circuit(NamedTuple):
     fault: str | None  # why no word can pass
 
 
+def has_tile(device: Device, tile: Tile) -> bool:
+    return 0 <= tile.col < device.columns and 0 <= tile.row < device.rows
+
+
 class Switches:
     """The switch settings among a set of register values."""
 
-    def __init__(self, registers: Mapping[int, int], columns: int):
-        self._registers, self._columns = registers, columns
+    def __init__(self, registers: Mapping[int, int], device: Device):
+        self._registers, self._device = registers, device
         self._masters: dict[tuple[Tile, Port], list[Port]] = defaultdict(list)
         for address, value in registers.items():
             tile, role, index, _ = locate(address)
@@ -91,8 +95,7 @@ class Switches:
         return switch.SLAVE.decode(self._registers.get(switch.slave_address(tile, slave), 0))
 
     def _has_slave(self, tile: Tile, slave: Port) -> bool:
-        on_array = 0 <= tile.col < self._columns and 0 <= tile.row < ROWS
-        return on_array and slave in switch.SLAVES[tile.kind]
+        return has_tile(self._device, tile) and slave in switch.SLAVES[tile.kind]
 
     def _is_attached(self, channel: Channel) -> bool:
         if channel.tile.kind is not Kind.SHIM:

@@ -1,19 +1,30 @@
 """Prices a script's work by a profile. Overlap and contention come from the run itself."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu.device import MEM_ROW, ROWS, WORD
-from npubench.npu.parameters import CoreParameters
 from npubench.simulator.engine.state import CHANNELS_PER_TILE
-from npubench.simulator.errors import UnmodelledError
-from npubench.simulator.pages import Walk, pages_per_word
+from npubench.simulator.load.script import Cost, Script
 from npubench.simulator.profile import Dram, Firmware, Profile
-from npubench.simulator.script import Cost, Script
 
-_LOAD_BYTES = 32  # one load of a core
+# The fields of a descriptor that say which words it visits.
+_WALK = [
+    "length",
+    "wrap0",
+    "wrap1",
+    "wrap2",
+    "step0",
+    "step1",
+    "step2",
+    "step3",
+    "iteration_wrap",
+    "iteration_step",
+]
 
 Floats = NDArray[np.float64]
 
@@ -40,8 +51,8 @@ def traffic_of(descriptors: NDArray[np.void], dram: Dram) -> Traffic:
     in_host, run, pitch = descriptors["in_host"] > 0, descriptors["run"], descriptors["pitch"]
     pages = np.zeros(len(descriptors))
     pages[in_host] = [
-        pages_per_word(walk, dram.page_bytes // WORD, dram.remembered_pages)
-        for walk in descriptors[list(Walk._fields)][in_host].tolist()
+        _pages_per_word(walk, dram.page_bytes // WORD, dram.remembered_pages)
+        for walk in descriptors[_WALK][in_host].tolist()
     ]
     # The larger the power of two in a pitch, the fewer of DRAM's banks its rows fall in.
     aliasing = np.gcd(pitch * WORD, dram.aliasing_pitch_bytes) / dram.aliasing_pitch_bytes
@@ -92,21 +103,32 @@ def step_delays(script: Script, profile: Profile) -> Floats:
     return delays
 
 
-def trip_cycles(core: CoreParameters, profile: Profile) -> float:
-    """Each call of the kernel loads and stores all of C, so a short K runs further from peak."""
-    costs = profile.core
-    rate = costs.rate(core.kernel, core.dtype)
-    if rate is None:
-        raise UnmodelledError(
-            f"profile {profile.name} has no rate for kernel {core.kernel} on {core.dtype}"
-        )
-    m, n, k = core.tile
-    accumulating = m * n * core.out_dtype.bytes / costs.accumulated_bytes_per_cycle
-    return costs.trip_cycles + core.repeats * (costs.call_cycles + accumulating + m * n * k / rate)
+@lru_cache(maxsize=4096)
+def _pages_per_word(walk: tuple[int, ...], page_words: int, remembered: int) -> float:
+    """How many pages of host memory a shim BD makes the host translate.
+
+    A BD that keeps coming back to a few pages, as along the rows of a tile, pays for each once. One
+    that comes back only after many others, as down the columns of a matrix, pays each time.
+    """
+    length, wrap0, wrap1, wrap2, *steps, iterations, iteration_step = walk
+    loops, left = [], length  # the count and the step of each, from the innermost out
+    for wrap, step in zip((wrap0, wrap1, wrap2, length), steps, strict=True):
+        loops.append((min(wrap, left), step))
+        left = -(-left // wrap)
+    loops.append((iterations, iteration_step))
+    translated = touched = 1.0
+    for depth, (count, _) in enumerate(loops, start=1):
+        inside, touched = touched, _touched(loops[:depth], page_words)
+        translated = touched if inside <= remembered else translated * count
+    return translated / (length * iterations)
 
 
-def loads_per_cycle(core: CoreParameters, cycles: float) -> float:
-    """Of one input, for a kernel that uses each block that it loads twice."""
-    (m, n, k), (_, n0, _) = core.tile, core.block
-    loads = core.repeats * m * k * core.dtype.bytes / _LOAD_BYTES * max(n / (2 * n0), 1)
-    return min(loads / cycles, 1.0)
+def _touched(loops: Sequence[tuple[int, int]], page_words: int) -> float:
+    """Small steps lengthen one stretch of memory, and large ones make more such stretches."""
+    stretches = span = 1
+    for count, step in sorted(loops, key=lambda loop: loop[1]):
+        if step <= max(span, page_words):
+            span += (count - 1) * step
+        else:
+            stretches *= count
+    return stretches * max(1.0, span / page_words)

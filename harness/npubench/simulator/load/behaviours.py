@@ -1,13 +1,17 @@
 """What a simulated core does. It does not decode machine code, so something must say."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
+from npubench.npu.device import Tile
+from npubench.npu.kernels import BFP_GROUP
 from npubench.npu.parameters import CoreOperand, CoreParameters
-from npubench.simulator import timing
-from npubench.simulator.arithmetic import Bytes, multiply
+from npubench.simulator.errors import SimulationError, UnmodelledError
+from npubench.simulator.load.arithmetic import Bytes, multiply
 from npubench.simulator.profile import Profile
 
+_LOAD_BYTES = 32  # one load of a core
 _ABSENT = CoreOperand(0, 0, ())
 
 
@@ -36,14 +40,36 @@ class Behaviour(Protocol):
     def pace(self, profile: Profile) -> Pace: ...
 
 
+Cores = Mapping[Tile, Behaviour]
+
+
 class MatmulCore(CoreParameters):
+    def checked(self, tile: Tile) -> Self:
+        if self.dtype.is_float != self.out_dtype.is_float:
+            raise SimulationError(f"{tile}: no core takes {self.dtype} to {self.out_dtype}")
+        if self.kernel.is_block_float and (self.tile[2] % BFP_GROUP or not self.dtype.is_float):
+            raise SimulationError(f"{tile}: kernel {self.kernel} cannot take these tiles")
+        return self
+
     def compute(self, first: Bytes, second: Bytes, so_far: Bytes | None) -> Bytes:
         return multiply(self, first, second, so_far)
 
     def pace(self, profile: Profile) -> Pace:
-        cycles = timing.trip_cycles(self, profile)
-        zeroing = self.operand_bytes[-1] / profile.core.zeroed_bytes_per_cycle
-        return Pace(cycles, zeroing, timing.loads_per_cycle(self, cycles))
+        """Each call of the kernel loads and stores all of C, so a short K is further from peak."""
+        costs = profile.core
+        rate = costs.rate(self.kernel, self.dtype)
+        if rate is None:
+            raise UnmodelledError(
+                f"profile {profile.name} has no rate for kernel {self.kernel} on {self.dtype}"
+            )
+        (m, n, k), (_, n0, _) = self.tile, self.block
+        output_bytes = self.operand_bytes[-1]
+        accumulating = output_bytes / costs.accumulated_bytes_per_cycle
+        call = costs.call_cycles + accumulating + m * n * k / rate
+        trip = costs.trip_cycles + self.repeats * call
+        # The kernel uses each block that it loads twice.
+        loads = self.repeats * m * k * self.dtype.bytes / _LOAD_BYTES * max(n / (2 * n0), 1)
+        return Pace(trip, output_bytes / costs.zeroed_bytes_per_cycle, min(loads / trip, 1.0))
 
 
 @dataclass(frozen=True)

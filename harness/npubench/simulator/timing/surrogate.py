@@ -3,30 +3,25 @@
 It only steers a fit between two simulations. No latency that is reported comes from it.
 """
 
-from math import prod
-
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.calibration.subject import Subject
 from npubench.npu.channels import Direction
 from npubench.simulator.engine.state import NONE, Step, channel_of
+from npubench.simulator.load.behaviours import Cores
+from npubench.simulator.load.script import Cost, Script
 from npubench.simulator.profile import Profile
-from npubench.simulator.script import Cost, Script
-from npubench.simulator.timing import Traffic, firmware_prices, prices_of, traffic_of
+from npubench.simulator.timing.prices import Traffic, firmware_prices, prices_of, traffic_of
 
 # The estimate is this norm of the bounds: near the largest, but with a slope for those close to it.
 _NORM = 10
 
 
-class Bounds:
-    """`profile` gives the sizes of pages and the like, which no fit changes."""
+class Surrogate:
+    """Each core makes `trips`. `profile` gives the sizes of pages and such, which no fit moves."""
 
-    def __init__(self, subject: Subject, profile: Profile):
-        self._subject, design = subject, subject.design
-        script, self._core = subject.launch.script, next(iter(subject.launch.cores.values()), None)
-        per_trip = prod(design.options.tile or ()) * prod(design.options.grid or ())
-        self._trips = prod(design.padded_shape) // per_trip
+    def __init__(self, script: Script, cores: Cores, trips: int, profile: Profile):
+        self._core, self._trips = next(iter(cores.values()), None), trips
         kinds, amounts = script.costs.T
         self._operations = np.bincount(kinds, minlength=len(Cost))
         self._amounts = np.bincount(kinds, amounts, len(Cost))
@@ -47,7 +42,6 @@ class Bounds:
         self._ports = 2 * np.array([channel.tile.col for channel in channels]) + self._writes
 
     def estimate_us(self, profile: Profile) -> float:
-        profile = self._subject.adapt(profile)
         alone, on_port, in_dram, in_pages = np.multiply(
             prices_of(self._traffic, profile), self._words
         )
@@ -68,7 +62,7 @@ class Bounds:
         if self._core is None:
             return 0.0
         pace, outputs = self._core.pace(profile), self._trips / self._core.trips
-        drains_awaited = outputs if self._subject.design.options.depth_c == 1 else 1
+        drains_awaited = outputs if len(self._core.operands[-1].addresses) == 1 else 1
         drain = self._core.operand_bytes[-1] / profile.dma.stream_bytes_per_cycle
         return self._trips * pace.trip + outputs * pace.output + drains_awaited * drain
 

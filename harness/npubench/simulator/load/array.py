@@ -1,6 +1,7 @@
 """The array with a design loaded: the engine's state, set up from a configuration."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, SHIM_ROW, WORD, Kind, Tile
-from npubench.simulator.behaviours import Behaviour
+from npubench.npu.locks import VALUE
+from npubench.npu.registers import Role, locate
 from npubench.simulator.engine.state import (
     COLUMNS,
     CONTROL,
@@ -19,18 +21,23 @@ from npubench.simulator.engine.state import (
     STATE,
     Phase,
     channel_id,
+    channel_of,
     core_index,
     core_tile,
     lock_id,
+    lock_of,
     memory_start,
 )
-from npubench.simulator.interpreter import Interpreter
-from npubench.simulator.limits import OUTPUT_WORK, TRIP_WORK
-from npubench.simulator.lock_rules import initial_values, lock_limits
+from npubench.simulator.errors import SimulationError
+from npubench.simulator.load.behaviours import Cores
+from npubench.simulator.load.register_file import RegisterFile
 from npubench.simulator.profile import Profile
 
 _LOG_WORDS = 128 << 10  # of each core's operands between two batches of arithmetic
 _JITTER = 3.0  # the most that a duration grows, as a multiple of itself
+# What numpy's calls cost a core, as work beyond the words.
+_TRIP_WORK = 1 << 10
+_OUTPUT_WORK = 1 << 15
 
 SHIM_CHANNELS = [
     Channel(Tile(col, SHIM_ROW), direction, number)
@@ -43,8 +50,8 @@ SHIM_CHANNELS = [
 class Array:
     def __init__(
         self,
-        loaded: Interpreter,
-        cores: Mapping[Tile, Behaviour],
+        loaded: RegisterFile,
+        cores: Cores,
         profile: Profile,
         jitter: int | None,
     ):
@@ -127,8 +134,8 @@ class Array:
     def _set_up_locks(self) -> None:
         locks = self.state["locks"]
         locks["waiter"], locks["limit"] = NONE, LOCK_MAX
-        limits = lock_limits(self.loaded, self.cores)
-        values = initial_values(self.loaded, self.cores, limits)
+        limits = _lock_limits(self.loaded, self.cores)
+        values = _initial_values(self.loaded, self.cores, limits)
         locks["limit"][list(limits)] = list(limits.values())
         locks["value"][list(values)] = list(values.values())
 
@@ -141,7 +148,7 @@ class Array:
             batch = min(behaviour.trips, max(1, _LOG_WORDS // sum(words[:OUTPUT])))
             pace = behaviour.pace(self.profile)
             core["phase"], core["trips"], core["batch"] = Phase.LOCKING, behaviour.trips, batch
-            core["trip_work"], core["output_work"] = TRIP_WORK + sum(words), OUTPUT_WORK
+            core["trip_work"], core["output_work"] = _TRIP_WORK + sum(words), _OUTPUT_WORK
             core["trip_ns"] = pace.trip * self.profile.cycle_ns
             core["output_ns"] = pace.output * self.profile.cycle_ns
             core["access_rate"] = pace.loads_per_cycle
@@ -155,3 +162,54 @@ class Array:
                 operand["log"] = log_words
                 log_words += batch * words[index] * (index != OUTPUT)
         return log_words
+
+
+def _lock_limits(loaded: RegisterFile, cores: Cores) -> dict[int, int]:
+    """A writer's lock may not grant more than one lap, or it could overwrite unread data."""
+    laps: Counter[int] = Counter()
+    rows = loaded.configuration.descriptor_rows
+    for channel, ring in loaded.rings.items():
+        for row in (rows[index] for index in ring if channel.direction is Direction.S2MM):
+            if row.acquire != NONE and row.acquire_value < 0:
+                laps[row.acquire] -= row.acquire_value * row.iteration_wrap
+    for tile, core in cores.items():
+        output = core.operands[OUTPUT]
+        laps[lock_id(tile, output.acquire)] += len(output.addresses)
+    return {lock: min(limit, LOCK_MAX) for lock, limit in laps.items()}
+
+
+def _initial_values(
+    loaded: RegisterFile, cores: Cores, limits: Mapping[int, int]
+) -> dict[int, int]:
+    """A wrong value is caught here, whichever side would have run faster."""
+    values = {
+        lock_id(at.tile, at.number): VALUE.decode(value)
+        for address, value in loaded.registers.items()
+        if (at := locate(address)).role is Role.LOCK
+    }
+    for lock, limit in limits.items():
+        if values.get(lock, 0) > limit:
+            tile, number = lock_of(lock)
+            raise SimulationError(
+                f"{tile}: lock {number} starts at {values[lock]} and guards {limit} buffers, "
+                f"so one could be overwritten before it is read"
+            )
+    for reader, lock, word in _readers(loaded, cores):
+        if values.get(lock, 0) and word not in loaded.memory:
+            raise SimulationError(
+                f"{reader}: lock {lock_of(lock)[1]} starts at {values[lock]}, "
+                f"so it may read memory that was never written"
+            )
+    return values
+
+
+def _readers(loaded: RegisterFile, cores: Cores) -> Iterator[tuple[str, int, int]]:
+    """Each one's name, the lock that grants it a buffer, and the buffer's first word."""
+    for row in loaded.configuration.descriptor_rows:
+        channel = channel_of(row.channel)
+        if channel.direction is Direction.MM2S and row.acquire != NONE and row.acquire_value < 0:
+            yield f"{channel}, BD {row.bd}", row.acquire, row.address
+    for tile, core in cores.items():
+        for operand in (operand for operand in core.operands[:OUTPUT] if operand.addresses):
+            word = memory_start(tile) + operand.addresses[0] // WORD
+            yield f"the core of {tile}", lock_id(tile, operand.acquire), word
