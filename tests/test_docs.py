@@ -15,7 +15,7 @@ import npubench
 from npubench.cli import app
 from npubench.matrix.reading import read_matrix
 from npubench.simulator.profile import load_profile
-from npubench.workloads.workload import from_text
+from npubench.workloads.reader import from_text
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

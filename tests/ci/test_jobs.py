@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 import npubench
-from npubench.matrix.cost import outline
 from npubench.matrix.plan import plan
 
 CI = Path(__file__).parents[2] / "ci"
@@ -45,7 +44,7 @@ def test_a_pull_request_needs_a_real_base(tmp_path):
 
 
 def test_the_nightly_matrix_has_each_kind_of_matmul_and_suits_any_runner():
-    cases = [case for group in plan("nightly", {}, workload_of=outline) for case in group.cases]
+    cases = [case for group in plan("nightly", {}) for case in group.cases]
     matmuls = [case.workload.operation for case in cases if case.keys["op"] == "matmul"]
     kinds = {(m.a_transposed, m.b_transposed, bool(m.batch)) for m in matmuls}
     assert kinds == {(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)}

@@ -1,4 +1,6 @@
 import hashlib
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -6,7 +8,7 @@ import pytest
 from npubench.errors import InputError
 from npubench.matrix.keys import cells
 from npubench.matrix.plan import plan
-from npubench.matrix.reading import MAX_FILE_BYTES, parse_assignments
+from npubench.matrix.reading import MAX_FILE_MIB, parse_assignments
 from npubench.npu.dtypes import DType
 from npubench.workloads.operations import Matmul, Pack
 from npubench.workloads.workload import from_operation
@@ -155,7 +157,7 @@ def test_a_key_that_contradicts_the_mlir_is_refused(mlir_matrix):
 
 
 def test_an_mlir_file_over_the_limit_is_refused(tmp_path):
-    (tmp_path / "huge.mlir").write_text(" " * (MAX_FILE_BYTES + 1))
+    (tmp_path / "huge.mlir").write_text(" " * (MAX_FILE_MIB * 2**20 + 1))
     with pytest.raises(InputError, match=r"huge\.mlir: it is over the limit of 8 MiB"):
         one_case(mlir=tmp_path / "huge.mlir")
 
@@ -186,7 +188,7 @@ def test_an_mlir_file_over_the_limit_is_refused(tmp_path):
         ('[[workload]]\nmlir = "absent.mlir"', "absent.mlir"),
         ('[[workload]]\nshape = "99999x99999x99999"', "over the limit"),
         (f'[axes]\nshape = "8x8x8"\nl2_m = {[*range(1, 999)]}\nl2_n = {[*range(1, 999)]}', "cases"),
-        ("#" * (MAX_FILE_BYTES + 1), "limit of 8 MiB"),
+        ("#" * (MAX_FILE_MIB * 2**20 + 1), "limit of 8 MiB"),
     ],
     ids=lambda value: value[:40],
 )
@@ -200,3 +202,9 @@ def test_bad_input_names_file_and_cause(tmp_path, text, cause):
 def test_limits_are_above_what_users_bring():
     workloads = [{"shape": "4096x16384x4096"}, {"op": "copy", "shape": 2**28}]
     assert len(cases_of({"workload": workloads})) == 2
+
+
+def test_reading_and_planning_a_matrix_does_not_import_iree():
+    code = "import sys, npubench.matrix.plan as m; m.plan('smoke', {}); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "npubench.workloads.matmul" in modules and "iree" not in modules

@@ -37,10 +37,10 @@ def inspect(cli, tmp_path):
 
 
 def test_a_file_over_the_limit_is_refused(inspect, monkeypatch):
-    monkeypatch.setattr("npubench.matrix.binaries.MAX_FILE_BYTES", len(XCLBIN) - 1)
+    monkeypatch.setattr("npubench.matrix.binaries.MAX_FILE_MIB", 0)
     status, _, error = inspect(large=XCLBIN)
     assert status == 2
-    assert "the limit for a binary" in error
+    assert "over the limit of" in error
 
 
 def test_a_long_diff_starts_at_the_first_difference_and_has_a_limit(inspect, monkeypatch):

@@ -16,7 +16,6 @@ from npubench.run import cluster, remote
 from npubench.simulator.machine import warm_up
 from npubench.store.folder import RunWriter
 from npubench.workloads.operations import Pack
-from npubench.workloads.templates import to_mlir
 from tests.run.loopback import ANY_PORT, loopback_cluster
 
 ONE = ("run", "none", "--set", "op=copy", "--set", "shape=64")
@@ -65,7 +64,7 @@ def after_row(monkeypatch, number, action):
 def test_the_rows_are_those_of_a_local_run_and_workers_need_no_files(cli, address, monkeypatch):
     assert cli("compile", *ONE[1:], "--out", "built").status == 0
     (built,) = Path("built").iterdir()
-    Path("w.mlir").write_text(to_mlir(Pack("copy", (64,), DType.I32)))
+    Path("w.mlir").write_text(Pack("copy", (64,), DType.I32).mlir)
     Path("mine.toml").write_text('extends = "npu1"\nclock_mhz = 500')
     binaries = {"xclbin": str(built / "design.xclbin"), "insts": str(built / "insts.bin")}
     workloads = [{"mlir": "w.mlir", "columns": [1, 9]}, {"op": "copy", "shape": 64, **binaries}]

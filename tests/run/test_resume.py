@@ -14,7 +14,6 @@ from npubench.run import terms
 from npubench.simulator.machine import Machine, warm_up
 from npubench.store.folder import RunWriter
 from npubench.workloads.operations import Pack
-from npubench.workloads.templates import to_mlir
 from tests.core import stand_in as peano
 from tests.toolchains.iree_amd_aie.stand_in import install
 
@@ -184,7 +183,7 @@ def test_a_rebuilt_iree_amd_aie_is_refused(cli, tmp_path, monkeypatch, rebuilt, 
 
 
 def test_a_changed_mlir_file_is_refused(cli):
-    text = to_mlir(Pack("copy", (64,), DType.I32))
+    text = Pack("copy", (64,), DType.I32).mlir
     Path("w.mlir").write_text(text)
     Path("m.toml").write_text('[[workload]]\nmlir = "w.mlir"\ncolumns = [1, 2]')
     cli(*RUN, *AT_ONCE)

@@ -59,3 +59,13 @@ def core(matmul, inputs, k_tile, *, bfp=None, truncate=False, dropped=None):
             total = (total.view(np.uint32) & 0xFFFF_0000).view(np.float32)
         c = total.astype(c.dtype)
     return c
+
+
+def exact_inputs(operation, rng):
+    inputs, exact = operation.draw_inputs(rng, first=True)
+    assert exact
+    return inputs
+
+
+def ordinary_floats(matmul, rng):
+    return matmul.draw_inputs(rng, first=False)[0]

@@ -3,16 +3,15 @@ import pytest
 
 from npubench.npu.dtypes import DType
 from npubench.workloads.check import Arithmetic, check, poison
-from npubench.workloads.error_bound import error_bound
-from npubench.workloads.inputs import exact_floats, ordinary_floats, random_bits
 from npubench.workloads.operations import Matmul, Pack
 from npubench.workloads.trials import Trial
 from tests.workloads import models
+from tests.workloads.models import exact_inputs, ordinary_floats
 
 BF16, F32, I8, I16, I32 = DType
 
 
-def trial(operation, generate=random_bits, seed=0):
+def trial(operation, generate=exact_inputs, seed=0):
     inputs = generate(operation, np.random.default_rng(seed))
     return models.trial_of(operation, inputs, exact=generate is not ordinary_floats)
 
@@ -20,12 +19,12 @@ def trial(operation, generate=random_bits, seed=0):
 @pytest.mark.parametrize(
     ("operation", "generate"),
     [
-        (Matmul(9, 7, 5, I8, I8), random_bits),
-        (Matmul(9, 7, 5, BF16, F32), exact_floats),
+        (Matmul(9, 7, 5, I8, I8), exact_inputs),
+        (Matmul(9, 7, 5, BF16, F32), exact_inputs),
         (Matmul(9, 7, 5, BF16, F32), ordinary_floats),
         (Matmul(2, 2, 2**17, BF16, BF16), ordinary_floats),  # its bound overflows
-        (Pack("pack", (64, 64), BF16, (8,), (0,)), random_bits),
-        (Pack("copy", (4096,), F32), random_bits),
+        (Pack("pack", (64, 64), BF16, (8,), (0,)), exact_inputs),
+        (Pack("copy", (4096,), F32), exact_inputs),
     ],
 )
 def test_poison_fails_everywhere_and_the_expected_output_nowhere(operation, generate):
@@ -80,7 +79,7 @@ def test_negative_zero_is_a_right_sum_but_a_wrong_copy():
     assert not check(Trial(Pack("copy", (2, 2), F32), (), zeros, True), -zeros, Arithmetic()).ok
 
 
-@pytest.mark.parametrize("generate", [exact_floats, ordinary_floats])
+@pytest.mark.parametrize("generate", [exact_inputs, ordinary_floats])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_nan_and_infinity_fail(generate, value):
     launch = trial(Matmul(4, 4, 8, BF16, BF16), generate)
@@ -112,7 +111,7 @@ def test_truncation_comes_near_the_bound(out, bfp):
     launch = models.trial_of(matmul, inputs, exact=False)
     actual = models.core(matmul, inputs, 32, bfp=bfp, truncate=True)
     error = np.abs(actual.astype(float) - launch.expected.astype(float))
-    assert (error / error_bound(launch, block_float=bool(bfp), k_tile=32)).max() > 0.4
+    assert (error / matmul.tolerance(launch, block_float=bool(bfp), k_tile=32)).max() > 0.4
 
 
 @pytest.mark.parametrize(

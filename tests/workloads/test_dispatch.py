@@ -5,8 +5,8 @@ import pytest
 
 from npubench.errors import InputError
 from npubench.workloads.check import Arithmetic, check, poison
+from npubench.workloads.reader import from_text
 from npubench.workloads.trials import make_trials
-from npubench.workloads.workload import from_text
 
 BIASED = """func.func @f(%a: tensor<8x512xbf16>, %b: tensor<512x8xbf16>, %c: tensor<8x8xf32>)
     -> tensor<8x8xf32> {

@@ -9,8 +9,8 @@ import pytest
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.workloads.operations import Matmul, Pack
+from npubench.workloads.reader import from_file, from_text
 from npubench.workloads.trials import make_trials
-from npubench.workloads.workload import from_file, from_text
 from tests.workloads import models
 
 MATMUL = """\

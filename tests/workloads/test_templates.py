@@ -5,6 +5,7 @@ import pytest
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.workloads.operations import Matmul, Pack
+from npubench.workloads.reader import from_text
 from npubench.workloads.workload import from_operation
 
 BF16, F32, I8, I16, I32 = DType
@@ -25,9 +26,7 @@ OPERATIONS = [
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_a_template_reads_back_as_the_operation(operation):
-    workload = from_operation(operation)
-    assert workload.operation == operation
-    assert workload.function.is_reference
+    assert from_text(operation.mlir, "") == from_operation(operation)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from npubench.npu.dtypes import DType
-from npubench.workloads.inputs import exact_floats
 from npubench.workloads.operations import Matmul, Pack
 from npubench.workloads.trials import make_trials
 from npubench.workloads.workload import from_operation
 from tests.workloads import models
+from tests.workloads.models import exact_inputs
 
 BF16, F32, I8, I16, I32 = DType
 
@@ -71,7 +71,7 @@ def test_trials_depend_on_the_seed_alone_from_any_thread():
 @pytest.mark.parametrize("bfp", [None, np.rint, np.floor])
 def test_no_kernel_rounds_the_exact_inputs(out_dtype, k, k_tile, bfp):
     matmul = Matmul(6, 7, k, BF16, out_dtype, batch=2, a_transposed=True, b_transposed=True)
-    inputs = exact_floats(matmul, np.random.default_rng(k))
+    inputs = exact_inputs(matmul, np.random.default_rng(k))
     a, b = models.oriented(matmul, inputs, np.float64)
     actual = models.core(matmul, inputs, k_tile, bfp=bfp, truncate=True)
     np.testing.assert_array_equal(actual.astype(float), a @ b)
@@ -80,7 +80,7 @@ def test_no_kernel_rounds_the_exact_inputs(out_dtype, k, k_tile, bfp):
 @pytest.mark.parametrize(("out_dtype", "largest"), [(BF16, 128), (F32, 2**24)])
 def test_at_the_longest_k_sums_are_exact_and_every_k_tile_shows(out_dtype, largest):
     matmul = Matmul(8, 4, 2**18, BF16, out_dtype)
-    a, b = models.oriented(matmul, exact_floats(matmul, np.random.default_rng(0)), np.float32)
+    a, b = models.oriented(matmul, exact_inputs(matmul, np.random.default_rng(0)), np.float32)
     terms = a.T[:, :, None] * b[:, None, :]
     assert np.abs(terms.cumsum(axis=0)).max() <= largest
 
@@ -92,6 +92,6 @@ def test_at_the_longest_k_sums_are_exact_and_every_k_tile_shows(out_dtype, large
 
 def test_a_b_tile_from_the_wrong_place_shows_in_a_bf16_output():
     matmul = Matmul(8, 8, 256, BF16, BF16)
-    a, b = models.oriented(matmul, exact_floats(matmul, np.random.default_rng(0)), np.float32)
+    a, b = models.oriented(matmul, exact_inputs(matmul, np.random.default_rng(0)), np.float32)
     repeated = np.concatenate([b[:32], b[:32], b[64:]])
     assert (a @ repeated != a @ b).mean() > 0.7

@@ -19,10 +19,10 @@ from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
 from npubench.errors import InputError
 from npubench.matrix.keys import COMPILER_KEYS, KEYS, as_text
-from npubench.matrix.operations import operation_of
 from npubench.npu.counts import count
 from npubench.status import Status
 from npubench.store.folder import load
+from npubench.workloads.operations import operation_of
 
 _log = logging.getLogger(__name__)
 

@@ -16,7 +16,6 @@ from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, shipped_kernel
 from npubench.simulator.profile import select_profile
 from npubench.workloads.operations import Matmul, Operation, Pack
-from npubench.workloads.validation import validate
 
 _LIKE_NPU4 = ("npu2", "npu5", "npu6")  # mlir-aie's name for it, and two with the same array
 _ONE_TILE_A_FILL = (
@@ -41,7 +40,7 @@ def subject_of(line: Line) -> Subject:
     """Raises InputError or IllegalError if nothing like the row's design can be built."""
     reader = _Reader(line)
     operation, options = reader.request()
-    validate(operation)
+    operation.validate()
     design, changes = compile_nearest(operation, options)
     conditions = Conditions(
         host=line.words.get("host", ""),

@@ -1,25 +1,28 @@
 """A design that was built elsewhere, and the order of its buffers."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import mod
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npubench.errors import InputError
+from npubench.errors import InputError, blame
+from npubench.files import read_bounded
 from npubench.matrix.keys import cells
-from npubench.npu import cdo, pdi, txn, xclbin
+from npubench.npu import cdo, parameters, pdi, txn, xclbin
+from npubench.npu.access import BlockWrite
 from npubench.npu.errors import FormatError
+from npubench.npu.parameters import CoreParameters
 from npubench.npu.stream_files import control_stream
 from npubench.npu.xclbin import Partition
+from npubench.workloads.operations import Computation
 
-MAX_FILE_BYTES = 4 * txn.MAX_BYTES  # room for the longest control stream, as hex text
+MAX_FILE_MIB = 4 * txn.MAX_BYTES >> 20  # room for the longest control stream, as hex text
 MAX_UNUSED_BYTES = 2**30
 
 _Parsed = TypeVar("_Parsed")
-_MATMUL_NAMES = {"a": 0, "b": 1, "c": 2}
-_PACK_NAMES = {"input": 0, "in": 0, "a": 0, "output": 1, "out": 1, "b": 1, "c": 1}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Binaries:
     xclbin: bytes
     insts: bytes
     device: str
+    core: CoreParameters | None  # what the cores compute, if npubench compiled it
 
 
 @dataclass(frozen=True)
@@ -44,19 +48,19 @@ def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
     insts = read_binary(insts_path, _for_a_known_device)
     device = txn.decode_header(insts).device
 
-    def checked(data: bytes) -> bytes:
+    def checked(data: bytes) -> Binaries:
         if data.startswith(pdi.MAGIC):
             data = xclbin.encode(Partition(data, device.columns, (device.first_column,)))
         design = xclbin.decode(data)
-        cdo.decode(pdi.unwrap(design.pdi))
+        commands = cdo.decode(pdi.unwrap(design.pdi))
         if design.columns > device.columns:
             raise FormatError(
                 f"it needs {design.columns} columns, and {insts_path} is for {device.name}, "
                 f"which has {device.columns}"
             )
-        return data
+        return Binaries(data, insts, device.name, _parameter_block(commands))
 
-    return Binaries(read_binary(xclbin_path, checked), insts, device.name)
+    return read_binary(xclbin_path, checked)
 
 
 def _for_a_known_device(data: bytes) -> bytes:
@@ -68,33 +72,36 @@ def _for_a_known_device(data: bytes) -> bytes:
 def read_binary(path: str | Path, parse: Callable[[bytes], _Parsed]) -> _Parsed:
     """Whatever goes wrong is bad input, and names the file."""
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: the limit for a binary is {MAX_FILE_BYTES >> 20} MiB")
-        return parse(data)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+        with blame(path):
+            return parse(read_bounded(Path(path), MAX_FILE_MIB))
     except FormatError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def check_description(keys: Mapping[str, Any]) -> None:
-    """Refuses keys that cannot describe any binary."""
-    arguments_of(keys.get("args"), keys["op"])
-    if "tiled" in (keys.get("a_layout"), keys.get("b_layout")):
-        raise InputError("a prebuilt design's operands are stored as row or col, not tiled")
+def _parameter_block(commands: Iterable[cdo.Command]) -> CoreParameters | None:
+    """Any one serves, since our cores all compute alike. The simulator names a damaged one."""
+    for command in commands:
+        if isinstance(command, BlockWrite) and command.data[:1] == (parameters.MAGIC,):
+            with suppress(FormatError):
+                return parameters.decode(command.data)
+    return None
+
+
+def check_description(keys: Mapping[str, Any], operation: Computation, binaries: Binaries) -> None:
+    """Refuses keys that cannot describe these binaries."""
+    arguments_of(keys.get("args"), operation)
+    if not binaries.core and "tiled" in (keys.get("a_layout"), keys.get("b_layout")):
+        raise InputError("another compiler's operands are stored as row or col, not tiled")
     if "tile" in keys and any(map(mod, keys["tile"], keys.get("block", (1, 1, 1)))):
         spelled = cells(keys)
         raise InputError(f"block {spelled['block']} does not divide tile {spelled['tile']}")
 
 
-def arguments_of(args: str | None, op: str) -> tuple[Argument, ...]:
+def arguments_of(args: str | None, operation: Computation) -> tuple[Argument, ...]:
     """The kernel's buffers in order. `args` is spelled canonically."""
-    names, spelled = (
-        (_MATMUL_NAMES, "A, B and C") if op == "matmul" else (_PACK_NAMES, "input and output")
-    )
-    operands = sorted(set(names.values()))
+    names = {n.lower(): i for i, known in enumerate(operation.argument_names) for n in known}
+    *inputs, output = (known[0] for known in operation.argument_names)
+    spelled, operands = f"{', '.join(inputs)} and {output}", list(range(len(inputs) + 1))
     if args is None:
         return tuple(operands)
     found: list[Argument] = []

@@ -10,8 +10,6 @@ from pathlib import Path
 from npubench.matrix.binaries import Binaries
 from npubench.matrix.compilers import Compiler
 from npubench.matrix.keys import Keys, cells, default_keys
-from npubench.matrix.operations import describe, keys_of
-from npubench.workloads.operations import Dispatch
 from npubench.workloads.workload import Workload
 
 
@@ -32,10 +30,8 @@ class Case:
     @cached_property
     def case_id(self) -> str:
         """Free of defaults and of absolute paths, so that it outlasts releases and hosts."""
-        spelled = {**cells(self.asked), **self._binary_names}
+        spelled = {**cells(self.asked), **self._binary_names, **self.workload.operation.identity}
         spelled.pop("mlir", None)
-        if isinstance(operation := self.workload.operation, Dispatch):
-            spelled |= {**cells(keys_of(operation)), "text": operation.digest}
         digest = hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).hexdigest()
         return f"{spelled['op']}-{spelled['shape']}-{digest[:12]}"
 
@@ -49,14 +45,14 @@ class Case:
         """The keys asked for, and the defaults that are known without compiling."""
         operation = self.workload.operation
         defaults = default_keys(operation.op, self.asked.get("toolchain", "builtin"))
-        return {**defaults, **keys_of(operation), **self.asked}
+        return {**defaults, **operation.keys, **self.asked}
 
     @cached_property
     def title(self) -> str:
         """What the variants of a workload have in common."""
         file = self._binary_names.get("xclbin") or Path(str(self.asked.get("mlir", ""))).name
         label = self.asked.get("name") or file
-        description = describe(self.workload.operation)
+        description = self.workload.operation.title
         return f"{label}: {description}" if label else description
 
     @property

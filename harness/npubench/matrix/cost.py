@@ -2,15 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import prod
 
-from npubench.errors import InputError
-from npubench.matrix.operations import tensor_bytes
 from npubench.matrix.plan import Group
-from npubench.workloads.operations import Computation, Operation
-from npubench.workloads.reader import Function
-from npubench.workloads.validation import validate
-from npubench.workloads.workload import Workload
+from npubench.workloads.operations import Computation
 
 # Rounded from the built-in matrices, on one core of an x86 server with an empty cache.
 _START_S = 3.0
@@ -37,16 +31,6 @@ class Estimate:
     result_bytes: int
     peak_bytes: int  # until the run ends, each row is a file
     cache_bytes: int
-
-
-def outline(operation: Operation) -> Workload:
-    """A workload that can be counted but not run. Parsing its MLIR is most of planning's time."""
-    origin = f"{operation.op} {'x'.join(map(str, operation.shape))} {operation.dtype}"
-    try:
-        validate(operation)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
-    return Workload(operation, "", Function("", (), operation, is_reference=False), origin)
 
 
 def estimate(
@@ -101,5 +85,5 @@ def _launch_seconds(group: Group, launches: int) -> float:
 
 
 def _one_pass_seconds(operation: Computation) -> float:
-    products = prod(operation.shape) if operation.op == "matmul" else 0
-    return _LAUNCH_S_A_BYTE * sum(tensor_bytes(operation)) + _LAUNCH_S_A_PRODUCT * products
+    products = (operation.operation_count or 0) // 2
+    return _LAUNCH_S_A_BYTE * sum(operation.tensor_bytes) + _LAUNCH_S_A_PRODUCT * products

@@ -13,11 +13,10 @@ from npubench.errors import InputError, blame
 from npubench.matrix.binaries import Binaries, check_description, read_binaries
 from npubench.matrix.case import Case
 from npubench.matrix.keys import IREE_AMD_AIE, KEYS, OPS, Keys, applicable_keys, cells
-from npubench.matrix.operations import keys_of, operation_of
-from npubench.matrix.reading import Matrix, Table, require_small
+from npubench.matrix.reading import Matrix, Table
 from npubench.matrix.spelling import Value
-from npubench.workloads.operations import Dispatch, Operation
-from npubench.workloads.workload import Workload, from_file, from_operation
+from npubench.workloads.operations import Computation, Operation, operation_of
+from npubench.workloads.workload import Workload, from_operation
 
 MAX_CASES = 250_000
 
@@ -25,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _Part:
     """Cases of one op: every combination of `table`. `workload` is set if a file gave it."""
 
     where: str
@@ -38,24 +37,22 @@ class _Grid:
         return prod(map(len, self.table.values()))
 
 
-def expand(
-    matrix: Matrix, workload_of: Callable[[Operation], Workload] = from_operation
-) -> list[Case]:
-    grids, total = [], 0
+def expand(matrix: Matrix) -> list[Case]:
+    parts, total = [], 0
     for number, own in enumerate(matrix.workloads, 1):
         where = f"{matrix.origin}: workload {number}"
         with blame(where):
-            for grid in _grids(where, matrix, own):
-                grids.append(grid)
-                total += grid.size
+            for part in _parts(where, matrix, own):
+                parts.append(part)
+                total += part.size
                 if total > MAX_CASES:
                     raise InputError(f"it takes the matrix over the limit of {MAX_CASES:,} cases")
 
-    workload_of = cache(workload_of)
+    workload_of = cache(from_operation)
     cases: dict[str, Case] = {}
-    for grid in grids:
-        with blame(grid.where):
-            for case in _cases(grid, workload_of, matrix.folder):
+    for part in parts:
+        with blame(part.where):
+            for case in _cases(part, workload_of, matrix.folder):
                 cases.setdefault(case.case_id, case)
     if len(cases) < total:
         _log.warning("%s: %d repeated cases run only once", matrix.origin, total - len(cases))
@@ -63,14 +60,15 @@ def expand(
 
 
 def _cases(
-    grid: _Grid, workload_of: Callable[[Operation], Workload], folder: Path
+    part: _Part, workload_of: Callable[[Operation], Workload], folder: Path
 ) -> Iterator[Case]:
-    for values in product(*grid.table.values()):
-        asked = dict(zip(grid.table, values, strict=True))
-        if grid.binaries:
-            check_description(asked)
+    for values in product(*part.table.values()):
+        asked = dict(zip(part.table, values, strict=True))
+        workload = part.workload or workload_of(operation_of(asked))
+        if part.binaries:
+            check_description(asked, workload.operation, part.binaries)
         _check_grid(asked)
-        yield Case(grid.workload or workload_of(operation_of(asked)), asked, grid.binaries, folder)
+        yield Case(workload, asked, part.binaries, folder)
 
 
 def _check_grid(asked: Keys) -> None:
@@ -79,7 +77,7 @@ def _check_grid(asked: Keys) -> None:
         raise InputError(f"the key grid and -{flag[0]} in flags say the same: give only one")
 
 
-def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
+def _parts(where: str, matrix: Matrix, own: Table) -> Iterator[_Part]:
     explicit = {**own, **matrix.overrides}
     table = {**matrix.axes, **explicit}
     if "shape" in own and "mlir" not in explicit:
@@ -91,11 +89,11 @@ def _grids(where: str, matrix: Matrix, own: Table) -> Iterator[_Grid]:
         for source, binaries in _sources(table, explicit):
             (toolchain,) = source.get("toolchain", ("builtin",))
             keys = applicable_keys(op, toolchain)
-            meaningful |= keys
+            meaningful |= keys | source.keys()
             kind = {"prebuilt": "a prebuilt", IREE_AMD_AIE: "iree-amd-aie's"}.get(str(toolchain))
             kinds[f"{kind or 'op'} {op}"] = None
             applicable = {key: values for key, values in table.items() if key in keys}
-            yield _Grid(where, {**applicable, **subject, **source}, workload, binaries)
+            yield _Part(where, {**applicable, **subject, **source}, workload, binaries)
     for key in (key for key in own if key not in meaningful):
         _log.warning("%s: %s means nothing to %s, and is ignored", where, key, " or ".join(kinds))
 
@@ -116,20 +114,19 @@ def _sources(table: Table, explicit: Table) -> Iterator[tuple[Table, Binaries | 
         if binaries.device not in explicit.get("device", [binaries.device]):
             raise InputError(f"{insts} is for {binaries.device}, which contradicts the key device")
         settled = {"xclbin": xclbin, "insts": insts, "device": binaries.device}
+        if binaries.core and table.get("c_layout") == ("tiled",):
+            settled["c_layout"] = "tiled"
         yield {"toolchain": ("prebuilt",), **{k: (v,) for k, v in settled.items()}}, binaries
 
 
 def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload | None]]:
     """The keys that say what is computed, one op at a time."""
     if "mlir" in table:
+        from npubench.workloads.reader import from_file  # IREE is slow to import
+
         by_iree = IREE_AMD_AIE in table.get("toolchain", ()) and "xclbin" not in table
         for path in table["mlir"]:
-            with blame(str(path)):
-                require_small(Path(str(path)))
             workload = from_file(str(path), any_dispatch=by_iree)
-            if isinstance(workload.operation, Dispatch):
-                yield {"mlir": (path,)}, workload
-                continue
             with blame(str(path)):
                 settled = _settled_by(workload.operation, table, explicit)
             yield {"mlir": (path,), **settled}, workload
@@ -153,10 +150,13 @@ def _obvious_op(shape: Value, table: Table, explicit: Table) -> str:
     raise InputError(f"shape '{spelled}' needs an op: {', '.join(OPS)}")
 
 
-def _settled_by(operation: Operation, table: Table, explicit: Table) -> Table:
+def _settled_by(operation: Computation, table: Table, explicit: Table) -> Table:
     """The file's own keys. They win over [axes], and must agree with what is said explicitly."""
     settled = {}
-    for key, actual in keys_of(operation).items():
+    applicable = applicable_keys(operation.op, "builtin")
+    for key, actual in operation.keys.items():
+        if key not in applicable:
+            continue
         # Tiling is a matter of the host buffer, on which MLIR is silent.
         allowed = (actual, "tiled") if actual == "row" else (actual,)
         for value in explicit.get(key, ()):

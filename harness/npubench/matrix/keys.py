@@ -1,4 +1,4 @@
-"""Every key that a matrix can hold. The compiler's keys are read from its `Options`."""
+"""Every key that a matrix can hold. The operations and the compiler declare their own."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -12,19 +12,20 @@ from npubench.matrix.spelling import (
     Choice,
     DeviceName,
     Flags,
-    Kind,
     Number,
     Numbers,
     Switch,
     Text,
     Value,
+    ValueKind,
     Words,
 )
 from npubench.npu.dtypes import DType
+from npubench.workloads.interface import Axes, Shape
+from npubench.workloads.operations import OPERATIONS
 
-OPS = ("matmul", "pack", "unpack", "copy")
+OPS = tuple(OPERATIONS)
 IREE_AMD_AIE = "iree-amd-aie"
-_TILED_OPS = ("pack", "unpack")
 
 Keys = Mapping[str, Value]
 
@@ -34,21 +35,29 @@ class Key:
     """`ops` are the operations it means something to. A `default` of None depends on the case."""
 
     name: str
-    kind: Kind
+    kind: ValueKind
     ops: tuple[str, ...] = OPS
     default: Value | None = None
 
 
-def _kind_of(annotation: Any, minimum: int) -> Kind:
+def _kind_of(annotation: Any, minimum: int = 1) -> ValueKind:
     if get_origin(annotation) in (Union, UnionType):
         (annotation,) = (option for option in get_args(annotation) if option is not NoneType)
+    if annotation in (Shape, Axes):
+        return Numbers("x", minimum) if annotation == Shape else Numbers(",", 0)
     if get_origin(annotation) is Literal:
         return Choice(get_args(annotation))
     if get_origin(annotation) is tuple:
         return Numbers("x", minimum, len(get_args(annotation)))
     if issubclass(annotation, Enum):
         return Choice(tuple(annotation))
-    return {bool: Switch(), int: Number(minimum)}[annotation]
+    return {bool: Switch(), int: Number(minimum), str: Text()}[annotation]
+
+
+def _operation_keys() -> Iterator[Key]:
+    types = {op: operation.key_types(op) for op, operation in OPERATIONS.items()}
+    for name, annotation in {n: a for own in types.values() for n, a in own.items()}.items():
+        yield Key(name, _kind_of(annotation), tuple(op for op in OPS if name in types[op]))
 
 
 def _compiler_keys() -> Iterator[Key]:
@@ -68,10 +77,7 @@ KEYS = {
         Key("op", Choice(OPS)),
         Key("shape", Numbers("x", 1)),
         Key("dtype", Choice(tuple(DType))),
-        Key("out_dtype", Choice(tuple(DType)), ("matmul",)),
-        Key("inner_tiles", Numbers("x", 1), _TILED_OPS),
-        Key("inner_dims_pos", Numbers(",", 0), _TILED_OPS),
-        Key("outer_dims_perm", Numbers(",", 0), _TILED_OPS),
+        *_operation_keys(),
         Key("toolchain", Choice(("builtin", IREE_AMD_AIE, "prebuilt")), default="builtin"),
         Key("flags", Flags(), default=""),
         Key("pipeline", Text()),
@@ -93,8 +99,9 @@ VARIANT_KEYS = (
 _PREBUILT_ONLY = {"xclbin", "insts", "args", "block", "block_order"}
 _IREE_ONLY = {"flags", "pipeline"}
 _OF_OUR_TILING = {"l2_m", "l2_n", "l2_k"}
-# What only a plain matmul has.
-_NOT_OF_A_DISPATCH = {
+_OF_OP = {op: {key.name for key in KEYS.values() if op in key.ops} for op in OPS}
+# A dispatch is steered as a matmul is, less what only a plain matmul has.
+_OF_OP["dispatch"] = _OF_OP["matmul"] - {
     *("op", "shape", "dtype", "out_dtype", "a_layout", "b_layout"),
     *("tile", "block", "kernel"),
 }
@@ -103,9 +110,7 @@ _DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
 def applicable_keys(op: str, toolchain: Value) -> set[str]:
     """The keys that mean something to this operation, built this way."""
-    if op == "dispatch":
-        return applicable_keys("matmul", toolchain) - _NOT_OF_A_DISPATCH
-    keys = {key.name for key in KEYS.values() if op in key.ops}
+    keys = set(_OF_OP[op])
     if toolchain == IREE_AMD_AIE:
         return keys - (_PREBUILT_ONLY - {"block"}) - _OF_OUR_TILING
     keys -= _IREE_ONLY

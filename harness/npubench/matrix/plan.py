@@ -13,8 +13,6 @@ from npubench.matrix.expansion import expand
 from npubench.matrix.keys import IREE_AMD_AIE, VARIANT_KEYS, Keys
 from npubench.matrix.reading import MatrixSource, read_matrix
 from npubench.npu.device import DEFAULT_DEVICE
-from npubench.workloads.operations import Operation
-from npubench.workloads.workload import Workload, from_operation
 
 _log = logging.getLogger(__name__)
 
@@ -44,13 +42,12 @@ def plan(
     case_ids: Collection[str] = (),
     default_device: Callable[[], str] = lambda: DEFAULT_DEVICE,
     compilers: Sequence[Compiler] = (),
-    workload_of: Callable[[Operation], Workload] = from_operation,
 ) -> list[Group]:
     """The groups of one workload follow each other. `case_ids`, if any, keeps only those cases."""
     matrix = read_matrix(source, overrides)
     if compilers and not any("toolchain" in table for table in (matrix.axes, *matrix.workloads)):
         matrix = replace(matrix, axes={**matrix.axes, "toolchain": (IREE_AMD_AIE,)})
-    cases = expand(matrix, workload_of)
+    cases = expand(matrix)
     if missing := set(case_ids) - {case.case_id for case in cases}:
         raise InputError(f"{matrix.origin}: it has no case '{min(missing)}'")
     groups = _groups([_with_device(case, default_device) for case in cases])

@@ -10,10 +10,11 @@ from os import PathLike
 from pathlib import Path
 
 from npubench.errors import InputError, blame
+from npubench.files import read_text
 from npubench.matrix.keys import KEYS, PATH_KEYS, Key, as_text
 from npubench.matrix.spelling import Numbers, Text, Value, fold, suggestion
 
-MAX_FILE_BYTES = 8 * 2**20
+MAX_FILE_MIB = 8
 NO_MATRIX = "none"  # the name under which the overrides alone describe a workload
 
 MatrixSource = str | PathLike[str] | Mapping[str, object]
@@ -69,12 +70,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, list[str]]:
     return overrides
 
 
-def require_small(path: Path) -> None:
-    """Bounds a matrix, or an MLIR file that it names, before it is read."""
-    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB for a file")
-
-
 def _built_in_matrices() -> dict[str, Path]:
     paths = (Path(str(entry)) for entry in files("npubench.matrix_configs").iterdir())
     return {path.stem: path for path in sorted(paths) if path.suffix == ".toml"}
@@ -91,13 +86,8 @@ def _document(source: MatrixSource) -> tuple[Mapping[str, object], Path]:
         path = built_in.get(str(source), path)
     if not path.exists():
         raise InputError(f"no such file. Built-in matrices: {', '.join(built_in)}")
-    require_small(path)
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig")), path.absolute().parent
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"byte {error.start} is not UTF-8: save the file as UTF-8") from None
+        return tomllib.loads(read_text(path, MAX_FILE_MIB)), path.absolute().parent
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = '. Words need quotes, as in "on" or "bf16"' if "Invalid value" in str(error) else ""
         raise InputError(f"it is not valid TOML: {error}{hint}") from None

@@ -44,7 +44,7 @@ def suggestion(word: str, known: Collection[str]) -> str:
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(known)}"
 
 
-class Kind(ABC):
+class ValueKind(ABC):
     cell_type: ClassVar[type[Cell]] = str
 
     @abstractmethod
@@ -59,7 +59,7 @@ class Kind(ABC):
         return text.split(",")
 
 
-class Text(Kind):
+class Text(ValueKind):
     def parse(self, text: str) -> str:
         if not text.strip():
             raise InputError("it is empty")
@@ -97,7 +97,7 @@ class Flags(Text):
         return shlex.join(words)
 
 
-class Switch(Kind):
+class Switch(ValueKind):
     cell_type = bool
 
     def parse(self, text: str) -> bool:
@@ -107,7 +107,7 @@ class Switch(Kind):
 
 
 @dataclass(frozen=True)
-class Number(Kind):
+class Number(ValueKind):
     minimum: int
     cell_type = int
 
@@ -123,7 +123,7 @@ class Number(Kind):
 
 
 @dataclass(frozen=True)
-class Numbers(Kind):
+class Numbers(ValueKind):
     """A tuple in one string. `length` is None where any will do."""
 
     separator: str
@@ -147,7 +147,7 @@ class Numbers(Kind):
 
 
 @dataclass(frozen=True)
-class Choice(Kind):
+class Choice(ValueKind):
     choices: Collection[str]
 
     def parse(self, text: str) -> str:

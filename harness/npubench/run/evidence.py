@@ -137,7 +137,7 @@ def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidenc
     (folder / "design.xclbin").write_bytes(artifact.xclbin)
     (folder / "insts.bin").write_bytes(artifact.insts)
     for number, trial in enumerate(evidence.trials, 1):
-        names = _array_names(number, trial.operation)
+        names = _array_names(number, failure.operation)
         for name, array in zip(names, (*trial.inputs, trial.expected), strict=True):
             _save(folder / name, array)
     if evidence.output is not None:

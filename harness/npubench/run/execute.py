@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from npubench.backends.interface import Backend, Outcome, Variants
 from npubench.cache import source_digest
-from npubench.matrix.operations import tensor_bytes
 from npubench.matrix.plan import Group
 from npubench.run.repeats import repeat_bytes, repeat_trials
 from npubench.run.resources import jobs_that_fit
@@ -84,7 +83,7 @@ class _Batch:
 
 
 def _footprint(workload: Workload) -> int:
-    return _COPIES * sum(tensor_bytes(workload.operation))
+    return _COPIES * sum(workload.operation.tensor_bytes)
 
 
 @dataclass(frozen=True)

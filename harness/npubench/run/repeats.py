@@ -3,7 +3,6 @@
 from itertools import cycle, islice
 
 from npubench.errors import InputError
-from npubench.matrix.operations import tensor_bytes
 from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import Workload
 
@@ -34,4 +33,4 @@ def _seeds(workload: Workload, repeats: int) -> int:
 
 
 def _bytes_a_seed(workload: Workload) -> int:
-    return _TRIALS_A_SEED * sum(tensor_bytes(workload.operation))
+    return _TRIALS_A_SEED * sum(workload.operation.tensor_bytes)

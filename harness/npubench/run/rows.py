@@ -11,7 +11,6 @@ import numpy as np
 from npubench.backends.interface import Outcome
 from npubench.matrix.case import Case
 from npubench.matrix.keys import as_text, cells
-from npubench.matrix.operations import tensor_bytes
 from npubench.matrix.reading import NO_MATRIX
 from npubench.status import Status
 from npubench.store.row import REWRITE_COLUMNS, Row
@@ -100,5 +99,5 @@ def _timing_columns(operation: Computation, samples_us: tuple[float, ...]) -> Ro
         "samples_us": list(samples_us),
         "spread_us": upper - lower,
         "gops": 2 * prod(operation.shape) / nanoseconds if operation.op == "matmul" else None,
-        "gb_per_s": sum(tensor_bytes(operation)) / nanoseconds,
+        "gb_per_s": sum(operation.tensor_bytes) / nanoseconds,
     }

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from npubench.errors import InputError
 from npubench.matrix.case import Case
-from npubench.matrix.cost import estimate, outline
+from npubench.matrix.cost import estimate
 from npubench.matrix.filtering import parse_filter
 from npubench.matrix.plan import Group, plan
 from npubench.matrix.reading import MatrixSource
@@ -27,8 +27,6 @@ from npubench.run.settings import Settings
 from npubench.run.terms import Terms, terms_of
 from npubench.store.export import export, prepare_export
 from npubench.store.row import Row, to_frame, to_table
-from npubench.workloads.operations import Operation
-from npubench.workloads.workload import Workload, from_operation
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ def run_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
     """One row a finished case and build, in the matrix's order."""
     deadline = time.monotonic() + (settings.max_time_s or math.inf)
     with _place(settings) as place:
-        groups = _wanted(matrix, settings, place, from_operation)
+        groups = _wanted(matrix, settings, place)
         if settings.output:
             prepare_export(settings.output)
         sweep = _Sweep(settings, place, groups, {})
@@ -55,7 +53,7 @@ def run_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
 def estimate_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
     """One row on what `run_sweep` would do. It saves nothing."""
     with _place(settings) as place:
-        sweep = _Sweep(settings, place, _wanted(matrix, settings, place, outline), {})
+        sweep = _Sweep(settings, place, _wanted(matrix, settings, place), {})
         if settings.resume and sweep.groups:
             sweep.take_up(sweep.terms(matrix))
         jobs = settings.jobs or os.cpu_count() or 1
@@ -147,17 +145,10 @@ def _place(settings: Settings) -> Iterator[Place]:
         yield Remote(settings, cluster)
 
 
-def _wanted(
-    matrix: MatrixSource,
-    settings: Settings,
-    place: Place,
-    workload_of: Callable[[Operation], Workload],
-) -> list[Group]:
+def _wanted(matrix: MatrixSource, settings: Settings, place: Place) -> list[Group]:
     tests = [parse_filter(expression) for expression in settings.filters]
     case_ids = frozenset(settings.case_ids)
-    groups = plan(
-        matrix, settings.overrides, case_ids, place.default_device, settings.compilers, workload_of
-    )
+    groups = plan(matrix, settings.overrides, case_ids, place.default_device, settings.compilers)
     for expression, test in zip(settings.filters, tests, strict=True):
         count = len(_cases(groups))
         if not (groups := only(groups, test)):

@@ -15,8 +15,8 @@ from npubench.matrix.case import Case
 from npubench.matrix.reading import NO_MATRIX, MatrixSource
 from npubench.run.settings import Settings
 from npubench.toolchains.building import Toolchains
+from npubench.toolchains.interface import fingerprint
 from npubench.toolchains.iree_amd_aie import flags
-from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
 from npubench.toolchains.peano import find_peano
 
 

@@ -1,6 +1,8 @@
 """npubench's own compiler as a toolchain."""
 
 import gc
+import hashlib
+import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -17,10 +19,12 @@ from npubench.matrix.case import Case
 from npubench.matrix.keys import COMPILER_KEYS
 from npubench.npu.core import CoreProgram
 from npubench.npu.kernels import shipped_kernel
-from npubench.toolchains.interface import Artifact, UnsupportedError
+from npubench.toolchains.interface import Artifact, UnsupportedError, arithmetic_of, fingerprint
 from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Computation, Dispatch, Matmul, Operation
+from npubench.workloads.operations import Computation, Dispatch
+
+_SOURCE_FOLDERS = ("harness", "kernels")
 
 
 class Builtin:
@@ -31,21 +35,15 @@ class Builtin:
 
     @cached_property
     def commit(self) -> str:
-        """The checkout's commit, or the release if npubench is installed without one."""
-        repository = Path(__file__).parents[3] / ".git"
-        command = ["git", f"--git-dir={repository}", "rev-parse", "HEAD"]
-        try:
-            return subprocess.run(command, capture_output=True, text=True, check=True).stdout[:12]
-        except (OSError, subprocess.CalledProcessError):
-            return f"v{version('npubench')}"
+        return revision_of(Path(__file__).parents[3])
 
     def require_for_npu(self, case: Case) -> None:
         """Raises UnavailableError if the case needs Peano, and there is none."""
-        if isinstance(case.workload.operation, Matmul):
+        if case.workload.operation.uses_cores:
             _ = self._peano
 
     def inputs(self, case: Case) -> dict[str, str]:
-        return {"Peano": self._peano_digest} if isinstance(case.workload.operation, Matmul) else {}
+        return {"Peano": self._peano_digest} if case.workload.operation.uses_cores else {}
 
     def why_not_runnable(self, case: Case) -> str | None:
         return self._program_for(case.workload.operation, _options(case))[1]
@@ -72,7 +70,7 @@ class Builtin:
             insts=design.insts,
             buffers=design.buffers,
             arguments=tuple(range(len(design.buffers))),
-            arithmetic=_arithmetic(operation, design.options),
+            arithmetic=_arithmetic(design.options),
             not_runnable=not_runnable,
             keys={**case.keys, **resolved},
             padded_shape=design.padded_shape,
@@ -85,7 +83,7 @@ class Builtin:
         self, operation: Computation, options: Options
     ) -> tuple[CoreProgram | None, str | None]:
         """The cores' program if they need one, or else why there is none."""
-        if not isinstance(operation, Matmul):
+        if not operation.uses_cores:
             return None, None
         kernel = options.kernel or shipped_kernel(options.device, operation.dtype)
         wanted = options.device, operation.dtype, operation.out_dtype, kernel
@@ -110,6 +108,23 @@ class Builtin:
         return peano
 
 
+def revision_of(checkout: Path) -> str:
+    """Its commit, and a hash of any uncommitted source. Without git, the installed release."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "--git-dir=.git", *arguments]
+        return os.fsdecode(subprocess.check_output(command, cwd=checkout, stderr=subprocess.PIPE))
+
+    try:
+        commit = git("rev-parse", "HEAD")[:12]
+        status = git("status", "--porcelain", "-z", "-uall", "--no-renames", *_SOURCE_FOLDERS)
+    except (OSError, subprocess.CalledProcessError):
+        return f"v{version('npubench')}"
+    names = sorted(entry[3:] for entry in status.split("\0") if entry)
+    edits = repr([(name, fingerprint([checkout / name])) for name in names])
+    return f"{commit}+{hashlib.sha256(edits.encode()).hexdigest()[:8]}" if names else commit
+
+
 def _options(case: Case) -> Options:
     asked: dict[str, Any] = {k: v for k, v in case.keys.items() if k in COMPILER_KEYS}
     return Options(**asked)
@@ -127,11 +142,5 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _arithmetic(operation: Operation, options: Options) -> Arithmetic | None:
-    if operation.op != "matmul":
-        return Arithmetic()
-    if options.kernel_repeats != 1:
-        return None
-    assert options.tile and options.kernel
-    m, n, k = options.tile
-    return Arithmetic(block_float=options.kernel.is_block_float, k_tile=k, output_tile=(m, n))
+def _arithmetic(options: Options) -> Arithmetic | None:
+    return arithmetic_of(options.kernel, options.tile) if options.kernel_repeats == 1 else None

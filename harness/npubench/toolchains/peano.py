@@ -1,6 +1,5 @@
 """Building the core program with Peano, AMD's LLVM for AI Engine cores."""
 
-import hashlib
 import os
 import shutil
 import subprocess
@@ -13,16 +12,17 @@ from npubench.cache import cached
 from npubench.errors import UnavailableError
 from npubench.npu.core import CoreProgram
 from npubench.npu.core_elf import read_program
+from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
 from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.toolchains.interface import fingerprint
 
 HOW_TO_INSTALL = (
     "install the llvm-aie wheel from the releases of github.com/Xilinx/llvm-aie, "
     "or set PEANO_INSTALL_DIR to the folder that holds Peano's bin/clang"
 )
 
-_TARGETS = {"npu1": "aie2-none-unknown-elf", "npu4": "aie2p-none-unknown-elf"}
 _FLAGS = (
     *("-std=gnu++17", "-O2", "-fno-exceptions", "-fno-rtti"),
     "-fno-builtin-memset",  # it would turn the vector loop that clears C into a scalar one
@@ -51,8 +51,7 @@ class Peano:
 
     @cached_property
     def digest(self) -> str:
-        with self.clang.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return fingerprint([self.clang])
 
     def run(self, *arguments: str, folder: Path | None = None) -> str:
         try:
@@ -111,7 +110,7 @@ def core_program(
         raise UnavailableError(
             f"the {kernel} kernel for {dtype} on {device} exists only in the simulator"
         )
-    target = f"--target={_TARGETS[device]}"
+    target = f"--target={DEVICES[device].peano_target}"
     arguments = [target, *_FLAGS, *definitions(device, dtype, out_dtype, kernel)]
     files = sources()
     key = [peano.version, peano.digest, *arguments, *files, *files.values()]

@@ -1,17 +1,27 @@
-"""Binaries from another compiler, as a toolchain that compiles nothing."""
+"""Binaries that are built already, as a toolchain that compiles nothing."""
 
-from collections.abc import Mapping
+import logging
+from collections import defaultdict
+from dataclasses import replace
+from itertools import pairwise
+from operator import lt
 from typing import Any
 
 from npubench.matrix.binaries import arguments_of
 from npubench.matrix.case import Case
+from npubench.npu import bd, txn
+from npubench.npu.access import BlockWrite
+from npubench.npu.device import WORD, Kind
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
-from npubench.simulator.binding import Binding, CopyBinding, MatmulBinding
-from npubench.toolchains.interface import Artifact
+from npubench.npu.parameters import CoreParameters
+from npubench.simulator.binding import CopyBinding, MatmulBinding
+from npubench.toolchains.interface import Artifact, arithmetic_of
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Matmul
+from npubench.workloads.operations import Computation, Dispatch, Matmul
 from npubench.workloads.storage import plain_buffers
+
+_log = logging.getLogger(__name__)
 
 
 class Prebuilt:
@@ -28,41 +38,90 @@ class Prebuilt:
         assert case.binaries
         operation = case.workload.operation
         keys: dict[str, Any] = dict(case.keys)
-        tile = keys.get("tile")
-        binding: Binding = CopyBinding()
-        arithmetic = Arithmetic()
-        if isinstance(operation, Matmul):
-            kernel = keys.setdefault("kernel", _likely_kernel(operation, keys.get("block")))
-            binding = matmul_binding(operation, keys)
-            arithmetic = Arithmetic(kernel.is_block_float, tile and tile[2], tile and tile[:2])
-        return Artifact(
+        artifact = Artifact(
             xclbin=case.binaries.xclbin,
             insts=case.binaries.insts,
             buffers=plain_buffers(operation),
-            arguments=arguments_of(keys.get("args"), operation.op),
-            arithmetic=arithmetic,
-            binding=binding,
+            arguments=arguments_of(keys.get("args"), operation),
+            arithmetic=Arithmetic(),
             keys=keys,
             padded_shape=operation.shape,
         )
+        if case.binaries.core and isinstance(operation, Matmul):
+            return _as_compiled(artifact, operation, case.binaries.core)
+        return with_cores_bound(artifact, operation)
 
 
-def matmul_binding(matmul: Matmul, keys: Mapping[str, Any]) -> MatmulBinding:
-    """Another compiler's cores, as the resolved keys describe them."""
-    return MatmulBinding(
-        k=matmul.k,
-        dtype=matmul.dtype,
-        out_dtype=matmul.out_dtype,
-        kernel=keys["kernel"],
+def with_cores_bound(artifact: Artifact, operation: Computation) -> Artifact:
+    """Tells the simulator and the check what the cores do, from the artifact's keys."""
+    if isinstance(operation, Dispatch):
+        reason = f"the simulator's cores compute only a plain matmul, and {operation.unread}"
+        return replace(artifact, not_simulated=reason)
+    if not isinstance(operation, Matmul):
+        return replace(artifact, binding=CopyBinding())
+    keys: dict[str, Any] = dict(artifact.keys)
+    # Most public binaries hold mlir-aie's stock kernel.
+    is_scalar = keys.get("block") == (1, 1, 1) or operation.dtype in (DType.F32, DType.I32)
+    binding = MatmulBinding(
+        k=operation.k,
+        dtype=operation.dtype,
+        out_dtype=operation.out_dtype,
+        kernel=keys.setdefault("kernel", Kernel.SCALAR if is_scalar else Kernel.IRON_PEANO),
         tile=keys.get("tile"),
         block=keys.get("block"),
         blocks_by_column=keys["block_order"] == "col",
-        a_transposed=matmul.a_transposed,
-        b_transposed=matmul.b_transposed,
+        a_transposed=operation.a_transposed,
+        b_transposed=operation.b_transposed,
     )
+    arithmetic = arithmetic_of(binding.kernel, binding.tile)
+    if artifact.arithmetic and artifact.arithmetic.block_float:
+        arithmetic = replace(arithmetic, block_float=True)
+    return replace(artifact, keys=keys, binding=binding, arithmetic=arithmetic)
 
 
-def _likely_kernel(matmul: Matmul, block: tuple[int, ...] | None) -> Kernel:
-    """Sets the modelled core rate. Most public binaries hold mlir-aie's stock kernel."""
-    is_scalar = block == (1, 1, 1) or matmul.dtype in (DType.F32, DType.I32)
-    return Kernel.SCALAR if is_scalar else Kernel.IRON_PEANO
+def _as_compiled(artifact: Artifact, matmul: Matmul, core: CoreParameters) -> Artifact:
+    """A matmul of our own says its tile, kernel and padding itself."""
+    keys: dict[str, Any] = {"tile": core.tile, "block": core.block, **artifact.keys}
+    if keys.get("kernel", core.kernel) != core.kernel:
+        _log.warning("%s holds the kernel %s, not %s", keys["xclbin"], core.kernel, keys["kernel"])
+    keys |= {"kernel": core.kernel, "kernel_repeats": core.repeats}
+    keys["block_order"] = "col" if core.blocks_by_column else "row"
+    padded = _padded(artifact, matmul, core)
+    layouts = keys["a_layout"], keys["b_layout"], keys.get("c_layout")
+    buffers = matmul.storage(padded, core.tile, layouts)
+    artifact = replace(artifact, keys=keys, buffers=buffers, padded_shape=padded.shape)
+    artifact = with_cores_bound(artifact, matmul)
+    return artifact if core.repeats == 1 else replace(artifact, arithmetic=None)
+
+
+def _padded(artifact: Artifact, matmul: Matmul, core: CoreParameters) -> Matmul:
+    """The cores know K. M and N follow from how much of A and B the control stream reads."""
+    reach = _reach(artifact.insts)
+    sizes = [reach[artifact.arguments.index(operand)] for operand in range(3)]
+    k = core.trips * core.tile[2]
+    m, n = (size // ((matmul.batch or 1) * k * matmul.dtype.bytes) for size in sizes[:2])
+    padded = replace(matmul, m=m, n=n, k=k)
+    if padded.tensor_bytes != sizes or any(map(lt, padded.shape, matmul.shape)):
+        # The binary is not for this workload, which the launch will show.
+        m, n, k = (s + -s % unit for s, unit in zip(matmul.shape[-3:], core.tile, strict=True))
+        padded = replace(matmul, m=m, n=n, k=k)
+    padded.validate()
+    return padded
+
+
+def _reach(insts: bytes) -> dict[int, int]:
+    """The bytes that each argument must have. Our streams patch a BD right after writing it."""
+    reach: dict[int, int] = defaultdict(int)
+    for write, patch in pairwise(txn.decode(insts)[1]):
+        if isinstance(write, BlockWrite) and isinstance(patch, txn.Patch):
+            end = patch.offset + WORD * (_last_word(bd.decode(Kind.SHIM, write.data)) + 1)
+            reach[patch.argument] = max(reach[patch.argument], end)
+    return reach
+
+
+def _last_word(fields: bd.Bd) -> int:
+    position, word = fields.length - 1, (fields.iteration_wrap - 1) * fields.iteration_step
+    for wrap, step in zip(fields.wraps, fields.steps, strict=False):
+        position, index = divmod(position, wrap) if wrap else (0, position)
+        word += index * step
+    return word

@@ -14,7 +14,6 @@ from npubench.workloads.ir_queries import (
     tensor_type,
 )
 from npubench.workloads.operations import Matmul
-from npubench.workloads.validation import validate
 
 _NAMED = ("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
 _NARROWINGS = ("arith.truncf", "arith.trunci")
@@ -72,7 +71,7 @@ def read_matmul(op: Op, out_dtype: DType) -> tuple[Matmul, tuple[Value, Value]]:
         a_transposed=a_map[-1] == m,
         b_transposed=b_map[-1] == k,
     )
-    validate(matmul)  # a wrong pair of types is a better reason than the casts it puts in the body
+    matmul.validate()  # a wrong pair of types is a better reason than the casts it puts in the body
     if not _is_multiply_add(op):
         found = ", ".join(name_of(inner) for inner in body_of(op)[1][:-1]) or "nothing"
         raise InputError(

@@ -1,68 +1,96 @@
-"""A function that is more than one known operation. It is known by its signature alone."""
+"""A function that is no single known operation, such as a matmul with a bias."""
 
-import hashlib
-import re
-from collections.abc import Iterator
-from math import prod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
-from iree.compiler import ir
+import numpy as np
 
-from npubench.errors import InputError
 from npubench.npu.dtypes import DType
-from npubench.workloads.ir_queries import Op, body_of, name_of, tensor_type
-from npubench.workloads.operations import Dispatch
-from npubench.workloads.reader import Argument, Function, only_function, parse
-from npubench.workloads.validation import MAX_ELEMENTS
+from npubench.text import spell_shape
+from npubench.workloads.interface import (
+    BaseOperation,
+    Floats,
+    Operands,
+    Shape,
+    Trial,
+    nonzero,
+    uniform,
+)
+
+_TOLERANCE = {DType.F32: 2.0**-12, DType.BF16: 2.0**-5}
+_BLOCK_FLOAT_TOLERANCE = 2.0**-3
 
 
-def read_dispatch(text: str, unread: str) -> Function:
-    """Every argument is an input. `unread` is why the text is no single operation."""
-    module = parse(text)
-    function = only_function(module)
-    arguments, ops = body_of(function)
-    results = list(ops[-1].operands)
-    if not arguments or len(results) != 1:
-        raise InputError("the function must take at least one tensor, and return exactly one")
-    *inputs, (output_shape, out_dtype) = tensors = [*map(tensor_type, (*arguments, *results))]
-    if not all(0 < prod(shape) <= MAX_ELEMENTS and shape for shape, _ in tensors):
-        raise InputError(f"a tensor must have a dimension, and 1 to {MAX_ELEMENTS:,} elements")
-    words = re.sub(r"//.*", "", text).split()
-    dispatch = Dispatch(
-        input_shapes=tuple(shape for shape, _ in inputs),
-        input_dtypes=tuple(dtype for _, dtype in inputs),
-        output_shape=output_shape,
-        out_dtype=out_dtype,
-        precision=_precision(function),
-        digest=hashlib.sha256(" ".join(words).encode()).hexdigest()[:8],
-        unread=unread,
-    )
-    return Function(
-        name=function.attributes["sym_name"].value,
-        arguments=tuple(Argument(index, *tensor) for index, tensor in enumerate(inputs)),
-        operation=dispatch,
-        is_reference=True,
-    )
+@dataclass(frozen=True)
+class Dispatch(BaseOperation):
+    """It comes only from a file, and is known by its signature. Only iree-amd-aie takes it."""
 
+    input_shapes: tuple[Shape, ...]
+    input_dtypes: tuple[DType, ...]
+    output_shape: Shape
+    out_dtype: DType
+    precision: DType | None  # the narrowest float that it computes in
+    digest: str  # of its text
+    unread: str  # why it is no single operation
 
-def _precision(function: Op) -> DType | None:
-    """Cores have only bf16 approximations of `exp` and its kind."""
-    found = None
-    for op in _within(function):
-        name = name_of(op)
-        if not name.startswith(("arith.", "math.", "linalg.softmax")) or name == "arith.constant":
-            continue
-        for result in op.results:
-            element = getattr(result.type, "element_type", result.type)
-            if isinstance(element, ir.FloatType):
-                if element.width < 32 or not name.startswith("arith."):
-                    return DType.BF16
-                found = DType.F32
-    return found
+    uses_cores: ClassVar[bool] = True
 
+    @property
+    def op(self) -> Literal["dispatch"]:
+        return "dispatch"
 
-def _within(op: Op) -> Iterator[Op]:
-    for region in op.regions:
-        for block in region.blocks:
-            for inner in block.operations:
-                yield inner
-                yield from _within(inner)
+    @property
+    def shape(self) -> Shape:
+        return self.output_shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.input_dtypes[0]
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        return super().keys | {"out_dtype": self.out_dtype}
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        return self.keys | {"shape": spell_shape(self.shape), "text": self.digest}
+
+    @property
+    def title(self) -> str:
+        return f"{super().title} to {self.out_dtype}, text {self.digest}"
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(f"input{index}" for index in range(len(self.input_shapes)))
+
+    @property
+    def input_tensors(self) -> list[tuple[Shape, DType]]:
+        return list(zip(self.input_shapes, self.input_dtypes, strict=True))
+
+    def draw_inputs(self, rng: np.random.Generator, *, first: bool) -> tuple[Operands, bool]:
+        """The first are small, to saturate no clamp. No integer is 0, which may be a divisor."""
+        inputs = tuple(
+            uniform(rng, shape, dtype)
+            if dtype.is_float and not first
+            else nonzero(rng, 2 if first else 127, shape).astype(dtype.numpy)
+            for shape, dtype in self.input_tensors
+        )
+        return inputs, self.precision is None
+
+    def tolerance(self, trial: Trial, *, block_float: bool, k_tile: int | None) -> Floats:
+        """A rule of thumb and no bound, since nothing is known of the function's sums."""
+        assert self.precision
+        tolerance = _TOLERANCE[self.precision]
+        if block_float and not all(np.array_equal(x, np.round(x)) for x in trial.inputs):
+            tolerance = _BLOCK_FLOAT_TOLERANCE
+        size = np.nan_to_num(np.abs(trial.expected.astype(np.float64)), posinf=0)
+        # Terms can cancel, so the error of a small element follows the size of the others.
+        bound = tolerance * (size + np.sqrt(np.mean(size**2)))
+        return np.asarray(bound if self.out_dtype.is_float else np.ceil(bound), np.float32)
+
+    def compares_numbers(self, trial: Trial) -> bool:
+        return self.out_dtype.is_float and not trial.exact
+
+    def mismatch_tile(self, core_tile: tuple[int, int] | None) -> Shape:
+        return (32, 32)[-len(self.shape) :]

@@ -5,20 +5,14 @@ from threading import Lock
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import BFP_GROUP, BFP_MANTISSA_BITS
-from npubench.workloads.operations import Dispatch, Matmul
-from npubench.workloads.trials import Trial
-
-Floats = NDArray[np.float32]
+from npubench.workloads.interface import Floats, Operands, Trial
 
 # The relative error of one rounding. The host rounds to nearest; the NPU may truncate.
 _HOST_F32, _NPU_F32 = 2.0**-24, 2.0**-23
 _HOST_BF16, _NPU_BF16 = 2.0**-8, 2.0**-7
-_DISPATCH_TOLERANCE = {DType.F32: 2.0**-12, DType.BF16: 2.0**-5}
-_BLOCK_FLOAT_TOLERANCE = 2.0**-3
 _SMALLEST_K_TILE = 8
 _BAND_ELEMENTS = 2**17  # of the running sums, so that they stay in the processor's cache
 
@@ -26,39 +20,23 @@ _terms: WeakKeyDictionary[Trial, dict[Hashable, Floats]] = WeakKeyDictionary()
 _terms_lock = Lock()
 
 
-def error_bound(trial: Trial, *, block_float: bool, k_tile: int | None) -> Floats:
-    """The largest |actual - expected| that each element may have."""
-    matmul = trial.operation
-    if isinstance(matmul, Dispatch):
-        return _tolerance(matmul, trial, block_float)
-    assert isinstance(matmul, Matmul)
-    bound = _once(trial, ("sum", block_float), lambda: _sum_error(matmul, trial, block_float))
-    if matmul.out_dtype == DType.BF16:
-        depth = min(k_tile or _SMALLEST_K_TILE, matmul.k)
+def error_bound(
+    trial: Trial, operands: Operands, *, block_float: bool, k_tile: int | None
+) -> Floats:
+    """`operands` are the trial's A and B, turned so that K is the last axis of both."""
+    k = operands[0].shape[-1]
+    bound = _once(trial, ("sum", block_float), lambda: _sum_error(operands, block_float))
+    if trial.operation.out_dtype == DType.BF16:
+        depth = min(k_tile or _SMALLEST_K_TILE, k)
         growth = np.float32((1 + _NPU_BF16) * (1 + _gamma(depth + 1, _NPU_F32)))
         with np.errstate(over="ignore"):  # after thousands of roundings nothing can be promised
-            stores = _once(
-                trial, ("stores", depth), lambda: _store_error(matmul, trial, depth, growth)
-            )
-            bound = bound * growth ** -(-matmul.k // depth)
+            stores = _once(trial, ("stores", depth), lambda: _store_error(operands, depth, growth))
+            bound = bound * growth ** -(-k // depth)
             bound += stores
             bound += _HOST_BF16 * np.abs(trial.expected, dtype=np.float32)
     # The bound is itself computed in f32.
     with np.errstate(over="ignore"):
-        return bound * np.float32(1 + _gamma(3 * matmul.k + 16, _NPU_F32))
-
-
-def _tolerance(dispatch: Dispatch, trial: Trial, block_float: bool) -> Floats:
-    """A rule of thumb and no bound, since nothing is known of the function's sums."""
-    assert dispatch.precision
-    tolerance = _DISPATCH_TOLERANCE[dispatch.precision]
-    if block_float and not all(np.array_equal(x, np.round(x)) for x in trial.inputs):
-        tolerance = _BLOCK_FLOAT_TOLERANCE
-    size = np.nan_to_num(np.abs(trial.expected.astype(np.float64)), posinf=0)
-    # Terms can cancel, so the error of a small element follows the size of the others.
-    bound = tolerance * (size + np.sqrt(np.mean(size**2)))
-    rounded: Floats = (bound if dispatch.out_dtype.is_float else np.ceil(bound)).astype(np.float32)
-    return rounded
+        return bound * np.float32(1 + _gamma(3 * k + 16, _NPU_F32))
 
 
 def _once(trial: Trial, key: Hashable, compute: Callable[[], Floats]) -> Floats:
@@ -74,16 +52,11 @@ def _gamma(roundings: int, unit: float) -> float:
     return roundings * unit / (1 - roundings * unit)
 
 
-def _operands(matmul: Matmul, trial: Trial) -> tuple[Floats, Floats]:
-    """Copies of A and of B transposed, so that K is the last axis of both."""
-    a, b = (operand.astype(np.float32) for operand in trial.inputs)
-    return a.mT if matmul.a_transposed else a, b if matmul.b_transposed else b.mT
-
-
-def _sum_error(matmul: Matmul, trial: Trial, block_float: bool) -> Floats:
+def _sum_error(operands: Operands, block_float: bool) -> Floats:
     """The error of summing in f32, on both sides, and of converting to block floating point."""
-    a, b = (np.abs(operand, out=operand) for operand in _operands(matmul, trial))
-    summing = np.float32(_gamma(matmul.k + 1, _NPU_F32) + _gamma(matmul.k, _HOST_F32))
+    a, b = (np.abs(operand, dtype=np.float32) for operand in operands)
+    k = a.shape[-1]
+    summing = np.float32(_gamma(k + 1, _NPU_F32) + _gamma(k, _HOST_F32))
     if not block_float:
         a *= summing
         return a @ b.mT
@@ -116,15 +89,16 @@ def _block_float_shift(magnitudes: Floats) -> Floats:
     return padded[..., :k]
 
 
-def _store_error(matmul: Matmul, trial: Trial, depth: int, growth: np.float32) -> Floats:
+def _store_error(operands: Operands, depth: int, growth: np.float32) -> Floats:
     """The error of rounding the running sum to bf16 after each K tile."""
-    a, b = _operands(matmul, trial)
-    error = np.zeros(matmul.output_shape, np.float32)
-    rows = max(1, _BAND_ELEMENTS // matmul.n)
-    for top in range(0, matmul.m, rows):
+    a, b = (operand.astype(np.float32) for operand in operands)
+    (*batch, m, k), n = a.shape, b.shape[-2]
+    error = np.zeros((*batch, m, n), np.float32)
+    rows = max(1, _BAND_ELEMENTS // n)
+    for top in range(0, m, rows):
         band = error[..., top : top + rows, :]
         running, scratch = np.zeros_like(band), np.empty_like(band)
-        for start in range(0, matmul.k, depth):
+        for start in range(0, k, depth):
             tile = slice(start, start + depth)
             running += np.matmul(a[..., top : top + rows, tile], b[..., tile].mT, out=scratch)
             band *= growth

@@ -1,5 +1,6 @@
 """Small questions about parsed MLIR."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from iree.compiler import ir
@@ -72,3 +73,11 @@ def is_zero(value: Value) -> bool:
     if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
         attribute = attribute.get_splat_value()
     return isinstance(attribute, ir.IntegerAttr | ir.FloatAttr) and attribute.value == 0
+
+
+def ops_within(op: Op) -> Iterator[Op]:
+    for region in op.regions:
+        for block in region.blocks:
+            for inner in block.operations:
+                yield inner
+                yield from ops_within(inner)

@@ -1,15 +1,19 @@
-"""Read the one operation that a piece of MLIR holds."""
+"""Reads a user's MLIR into a workload, with IREE's parser."""
 
+import hashlib
 import re
-from dataclasses import dataclass
 from itertools import accumulate
+from math import prod
+from pathlib import Path
 from typing import Literal
 
 from iree.compiler import ir
 
-from npubench.errors import InputError
+from npubench.errors import InputError, blame
+from npubench.files import read_text
 from npubench.npu.dtypes import DType
 from npubench.workloads.contraction import is_contraction, is_narrowing, read_matmul
+from npubench.workloads.interface import MAX_ELEMENTS
 from npubench.workloads.ir_queries import (
     Op,
     Value,
@@ -17,12 +21,13 @@ from npubench.workloads.ir_queries import (
     describe,
     is_zero,
     name_of,
+    ops_within,
     producer,
     tensor_type,
 )
-from npubench.workloads.operations import Computation, Operation, Pack, Shape
-from npubench.workloads.spellings import advice
-from npubench.workloads.validation import validate
+from npubench.workloads.matmul import matmul_maps
+from npubench.workloads.operations import Dispatch, Operation, Pack, Shape
+from npubench.workloads.workload import FunctionArgument, Workload, from_operation, inputs_in_order
 
 _MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
     "linalg.pack": "pack",
@@ -30,6 +35,10 @@ _MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
     "linalg.copy": "copy",
 }
 _SET_UP = ("arith.constant", "tensor.empty", "tensor.splat", "linalg.fill")
+# Operations that MLIR has renamed, and that people's files still hold.
+_TENSOR_PACK = re.compile(r"\btensor\.(?=(?:un)?pack\b)")
+_TRANSPOSED_MATMUL = re.compile(r'(?<!")\b(linalg\.(batch_)?matmul)_transpose_([ab])\b')
+_MOST_MIB = 8
 _DEEPEST = 500  # IREE's parser recurses, and ends the process if the stack runs out
 _TOKENS = re.compile(r'//.*|"[^"\n]*"|->|[<>]=|[][(){}<>]')
 _NESTING = {**dict.fromkeys("[({<", 1), **dict.fromkeys("])}>", -1)}
@@ -38,27 +47,28 @@ _SUPPORTED = (
 )
 
 
-@dataclass(frozen=True)
-class Argument:
-    """An argument of the function: one of the operation's inputs or, with None, its destination."""
-
-    input_index: int | None
-    shape: Shape
-    dtype: DType
+def from_file(path: Path | str, *, any_dispatch: bool = False) -> Workload:
+    with blame(path):
+        text = read_text(Path(path), _MOST_MIB)
+    return from_text(text, str(path), any_dispatch=any_dispatch)
 
 
-@dataclass(frozen=True)
-class Function:
-    name: str
-    arguments: tuple[Argument, ...]
-    operation: Computation
-    is_reference: bool  # running it as written gives the expected output
+def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload:
+    """With `any_dispatch`, a function that is no single operation is taken as it stands."""
+    mlir = _modernise(text)
+    with blame(origin):
+        module = parse(mlir)  # which owns the function, and so must outlive it
+        function = _only_function(module)
+        try:
+            return _read_operation(function, mlir, origin)
+        except InputError as error:
+            if not any_dispatch:
+                raise
+            dispatch = _read_dispatch(function, mlir, unread=str(error))
+    return Workload(dispatch, mlir, _symbol(function), inputs_in_order(dispatch), origin)
 
 
-def read(text: str) -> Function:
-    """Raise InputError with the cause. The caller adds where the text came from."""
-    module = parse(text)
-    function = only_function(module)
+def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
     arguments, ops = body_of(function)
     types = [tensor_type(argument) for argument in arguments]
     op, result = _only_operation(ops)
@@ -89,15 +99,74 @@ def read(text: str) -> Function:
     for position, argument in enumerate(arguments, 1):
         if argument not in (*inputs, *destinations):
             raise InputError(f"argument {position} is not used by {describe(op)}; remove it")
-    return Function(
-        name=function.attributes["sym_name"].value,
-        arguments=tuple(
-            Argument(inputs.index(argument) if argument in inputs else None, shape, dtype)
-            for argument, (shape, dtype) in zip(arguments, types, strict=True)
-        ),
-        operation=operation,
-        is_reference=is_reference,
+    in_order = tuple(
+        FunctionArgument(inputs.index(argument) if argument in inputs else None, *tensor)
+        for argument, tensor in zip(arguments, types, strict=True)
     )
+    reference = None if is_reference else from_operation(operation)
+    return Workload(operation, mlir, _symbol(function), in_order, origin, reference)
+
+
+def _read_dispatch(function: Op, mlir: str, unread: str) -> Dispatch:
+    """Every argument is an input."""
+    arguments, ops = body_of(function)
+    results = list(ops[-1].operands)
+    if not arguments or len(results) != 1:
+        raise InputError("the function must take at least one tensor, and return exactly one")
+    *inputs, (output_shape, out_dtype) = tensors = [*map(tensor_type, (*arguments, *results))]
+    if not all(0 < prod(shape) <= MAX_ELEMENTS and shape for shape, _ in tensors):
+        raise InputError(f"a tensor must have a dimension, and 1 to {MAX_ELEMENTS:,} elements")
+    words = re.sub(r"//.*", "", mlir).split()
+    return Dispatch(
+        input_shapes=tuple(shape for shape, _ in inputs),
+        input_dtypes=tuple(dtype for _, dtype in inputs),
+        output_shape=output_shape,
+        out_dtype=out_dtype,
+        precision=_precision(function),
+        digest=hashlib.sha256(" ".join(words).encode()).hexdigest()[:8],
+        unread=unread,
+    )
+
+
+def _precision(function: Op) -> DType | None:
+    """Cores have only bf16 approximations of `exp` and its kind."""
+    found = None
+    for op in ops_within(function):
+        name = name_of(op)
+        if not name.startswith(("arith.", "math.", "linalg.softmax")) or name == "arith.constant":
+            continue
+        for result in op.results:
+            element = getattr(result.type, "element_type", result.type)
+            if isinstance(element, ir.FloatType):
+                if element.width < 32 or not name.startswith("arith."):
+                    return DType.BF16
+                found = DType.F32
+    return found
+
+
+def _modernise(text: str) -> str:
+    """The same program as IREE spells it today, with every line where it was."""
+    return _TRANSPOSED_MATMUL.sub(_with_maps, _TENSOR_PACK.sub("linalg.", text))
+
+
+def _advice(line: str) -> str:
+    """What to write instead of a line that does not parse, or nothing."""
+    if match := re.search(r"iree_linalg_ext\.((?:un)?pack)\b", line):
+        return (
+            f". Write `linalg.{match[1]} %source inner_dims_pos = [...] inner_tiles = [...] "
+            "into %destination : tensor<...> -> tensor<...>`"
+        )
+    if match := re.search(r"\$\{\w+\}", line):
+        return f". This is a template: replace {match[0]} and the like with values"
+    return ""
+
+
+def _with_maps(match: re.Match[str]) -> str:
+    op, batch, operand = match.groups()
+    maps = matmul_maps(
+        batched=bool(batch), a_transposed=operand == "a", b_transposed=operand == "b"
+    )
+    return f"{op} indexing_maps = {maps}"
 
 
 def parse(text: str) -> ir.Module:
@@ -114,11 +183,11 @@ def parse(text: str) -> ir.Module:
         line, column = map(int, place.groups())
         source = "".join(text.split("\n")[line - 1 : line])
         raise InputError(
-            f"line {line}, column {column}: {diagnostic.message}{advice(source)}"
+            f"line {line}, column {column}: {diagnostic.message}{_advice(source)}"
         ) from error
 
 
-def only_function(module: ir.Module) -> Op:
+def _only_function(module: ir.Module) -> Op:
     ops = list(module.body.operations)
     if len(ops) != 1 or name_of(ops[0]) not in ("func.func", "util.func"):
         found = ", ".join(map(describe, ops)) or "nothing"
@@ -130,6 +199,10 @@ def only_function(module: ir.Module) -> Op:
     if "sym_visibility" in attributes and attributes["sym_visibility"].value != "public":
         raise InputError(f"{describe(function)} must be public, so that IREE can call it")
     return function
+
+
+def _symbol(function: Op) -> str:
+    return str(function.attributes["sym_name"].value)
 
 
 def _only_operation(ops: list[Op]) -> tuple[Op, Value]:
@@ -188,7 +261,7 @@ def _read_move(op: Op) -> Pack:
         inner_dims_pos=_integers(op, "inner_dims_pos"),
         outer_dims_perm=_integers(op, "outer_dims_perm"),
     )
-    validate(pack)
+    pack.validate()
     if (pack.input_shapes[0], pack.output_shape) != (source, result):
         raise InputError(f"{describe(op)}: the packed shape must be {list(pack.packed_shape)}")
     return pack

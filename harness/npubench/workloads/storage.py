@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu.dtypes import DType
-from npubench.workloads.operations import Computation, Shape, input_tensors
+from npubench.workloads.interface import BaseOperation, Shape
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,6 @@ class Storage:
         return tuple(slice(size) for size in self.shape)
 
 
-def plain_buffers(computation: Computation) -> tuple[Storage, ...]:
+def plain_buffers(operation: BaseOperation) -> tuple[Storage, ...]:
     """The inputs and then the output, each just as MLIR has it."""
-    tensors = *input_tensors(computation), (computation.output_shape, computation.out_dtype)
-    return tuple(Storage(dtype, shape, shape) for shape, dtype in tensors)
+    return tuple(Storage(dtype, shape, shape) for shape, dtype in operation.tensors)

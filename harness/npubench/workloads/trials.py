@@ -1,37 +1,31 @@
 """The launches that check a workload: inputs, and the output that they should give."""
 
-from dataclasses import dataclass, field
+import platform
+from importlib.metadata import version
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
+from iree import runtime
+from iree.compiler import CompilerToolError, compile_str
 from numpy.typing import NDArray
 
-from npubench.workloads.inputs import (
-    Operands,
-    dispatch_inputs,
-    exact_floats,
-    ordinary_floats,
-    random_bits,
-)
-from npubench.workloads.operations import Computation, Dispatch, Matmul
-from npubench.workloads.reference import expected_output
+from npubench.cache import cached
+from npubench.errors import InputError
+from npubench.workloads.interface import Operands, Trial
 from npubench.workloads.workload import Workload
 
+__all__ = ["Trial", "make_trials", "repeat_bytes"]
+
+_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+)
 _TRIALS_A_SEED = 2
 _SEED_STEP = 2**40  # far from the seeds that people choose
 # References are computed before the first launch. Beyond this size, the inputs come round again.
 _MOST_REPEAT_BYTES = 2**29
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """Arrays are unpadded, laid out as stored, and read-only because all variants share them."""
-
-    operation: Computation
-    inputs: Operands = field(repr=False)
-    expected: NDArray[Any] = field(repr=False)
-    exact: bool  # otherwise the output may differ by a bound
 
 
 def make_trials(workload: Workload, seed: int, repeats: int = 0) -> list[Trial]:
@@ -56,21 +50,42 @@ def _bytes_a_seed(workload: Workload) -> int:
 
 
 def _trials_of_seed(workload: Workload, seed: int) -> list[Trial]:
-    operation = workload.operation
     rng = np.random.default_rng(seed % 2**64)
-    if isinstance(operation, Dispatch):
-        inputs = (dispatch_inputs(operation, rng, small=small) for small in (True, False))
-        return [_trial(workload, each, exact=operation.precision is None) for each in inputs]
-    if isinstance(operation, Matmul) and operation.dtype.is_float:
-        return [
-            _trial(workload, exact_floats(operation, rng), exact=True),
-            _trial(workload, ordinary_floats(operation, rng), exact=False),
-        ]
-    return [_trial(workload, random_bits(operation, rng), exact=True) for _ in range(2)]
+    trials = []
+    for first in (True, False):
+        inputs, exact = workload.operation.draw_inputs(rng, first=first)
+        expected = _expected_output(workload.reference or workload, inputs)
+        for array in (*inputs, expected):
+            array.setflags(write=False)
+        trials.append(Trial(workload.operation, inputs, expected, exact))
+    return trials
 
 
-def _trial(workload: Workload, inputs: Operands, *, exact: bool) -> Trial:
-    expected = expected_output(workload, inputs)
-    for array in (*inputs, expected):
-        array.setflags(write=False)
-    return Trial(workload.operation, inputs, expected, exact)
+def _expected_output(workload: Workload, inputs: Operands) -> NDArray[Any]:
+    """From the workload's MLIR, compiled by IREE for the CPU. Threads may call this at once."""
+    arguments = [
+        np.zeros(argument.shape, argument.dtype.numpy)
+        if argument.input_index is None
+        else inputs[argument.input_index]
+        for argument in workload.arguments
+    ]
+    # A context serves one thread at a time, so each call has its own.
+    context = runtime.SystemContext(config=runtime.Config("local-sync"))
+    module = runtime.VmModule.copy_buffer(context.instance, _compiled(workload))
+    context.add_vm_module(module)
+    result = context.modules[module.name][workload.function_name](*arguments)
+    return np.array(result.to_host())  # a copy, which outlives the context
+
+
+def _compiled(workload: Workload) -> bytes:
+    # The code is for this processor, and a cache directory may be shared between machines.
+    processor = str(np.show_config(mode="dicts").get("SIMD Extensions"))
+    key = (workload.mlir, *_FLAGS, version("iree-base-compiler"), platform.node(), processor)
+    try:
+        return cached("reference", key, lambda: compile_str(workload.mlir, extra_args=_FLAGS))
+    except CompilerToolError as error:
+        lines = str(error).splitlines()
+        cause = next((line for line in lines if "error:" in line), lines[0])
+        raise InputError(
+            f"{workload.origin}: IREE cannot compile it for the CPU: {cause}"
+        ) from error

@@ -1,56 +1,39 @@
-"""A workload is one operation and the MLIR that spells it."""
+"""A workload is one operation and the MLIR function that spells it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import NamedTuple
 
-from npubench.errors import InputError
-from npubench.workloads.dispatch import read_dispatch
-from npubench.workloads.operations import Computation, Operation
-from npubench.workloads.reader import Function, read
-from npubench.workloads.spellings import modernise
-from npubench.workloads.templates import to_mlir
-from npubench.workloads.validation import validate
+from npubench.errors import blame
+from npubench.npu.dtypes import DType
+from npubench.text import spell_shape
+from npubench.workloads.operations import Computation, Operation, Shape
+
+
+class FunctionArgument(NamedTuple):
+    """One of the operation's inputs or, with None, its destination."""
+
+    input_index: int | None
+    shape: Shape
+    dtype: DType
 
 
 @dataclass(frozen=True)
 class Workload:
     operation: Computation
     mlir: str = field(repr=False)
-    function: Function = field(repr=False)
+    function_name: str = field(repr=False)
+    arguments: tuple[FunctionArgument, ...] = field(repr=False)
     origin: str = field(compare=False)  # what messages call it
+    # What gives the expected output, if running this function as written does not.
+    reference: "Workload | None" = field(default=None, repr=False)
 
 
 def from_operation(operation: Operation) -> Workload:
-    origin = f"{operation.op} {'x'.join(map(str, operation.shape))} {operation.dtype}"
-    try:
-        validate(operation)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
-    return from_text(to_mlir(operation), origin)
+    origin = f"{operation.op} {spell_shape(operation.shape)} {operation.dtype}"
+    with blame(origin):
+        operation.validate()
+    return Workload(operation, operation.mlir, operation.op, inputs_in_order(operation), origin)
 
 
-def from_file(path: Path | str, *, any_dispatch: bool = False) -> Workload:
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the file: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as textual MLIR in UTF-8") from error
-    return from_text(text, str(path), any_dispatch=any_dispatch)
-
-
-def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload:
-    """With `any_dispatch`, a function that is no single operation is taken as it stands."""
-    mlir = modernise(text)
-    try:
-        function = _read_any(mlir) if any_dispatch else read(mlir)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
-    return Workload(function.operation, mlir, function, origin)
-
-
-def _read_any(mlir: str) -> Function:
-    try:
-        return read(mlir)
-    except InputError as error:
-        return read_dispatch(mlir, str(error))
+def inputs_in_order(operation: Computation) -> tuple[FunctionArgument, ...]:
+    return tuple(FunctionArgument(i, *tensor) for i, tensor in enumerate(operation.input_tensors))

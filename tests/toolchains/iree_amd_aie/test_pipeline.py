@@ -1,8 +1,14 @@
 import pytest
 
-from npubench.toolchains.iree_amd_aie.pipeline import PipelineError, read_pipeline
-from npubench.toolchains.iree_amd_aie.strategies import with_strategies
+from npubench.matrix.case import Case
+from npubench.matrix.keys import COMPILER_KEYS, KEYS, Key
+from npubench.matrix.spelling import Switch
+from npubench.npu.dtypes import DType
+from npubench.toolchains.iree_amd_aie.pass_pipeline import PipelineError, read_pipeline
+from npubench.toolchains.iree_amd_aie.strategies import why_impossible, with_strategies
 from npubench.toolchains.iree_amd_aie.unregistered import without_dispensable
+from npubench.workloads.operations import Matmul
+from npubench.workloads.workload import from_operation
 from tests.toolchains.iree_amd_aie.stand_in import pipeline_of
 
 CONVERT = "iree-amdaie-convert-to-dma{{pack-transpose-on-source={} unpack-transpose-on-source={}}},"
@@ -75,3 +81,11 @@ def test_any_nesting_and_layout_is_read(text):
 def test_other_text_is_refused(text):
     with pytest.raises(PipelineError):
         read_pipeline(text)
+
+
+def test_a_new_key_of_our_compiler_is_refused_unless_it_has_its_default(monkeypatch):
+    for table in (KEYS, COMPILER_KEYS):
+        monkeypatch.setitem(table, "prefetch", Key("prefetch", Switch(), default=False))
+    workload = from_operation(Matmul(64, 64, 64, DType.I8, DType.I32))
+    assert "follow prefetch = true" in why_impossible(Case(workload, {"prefetch": True}))
+    assert why_impossible(Case(workload, {"prefetch": False})) is None

@@ -7,12 +7,12 @@ from iree import runtime
 from npubench.matrix.compilers import Compiler
 from npubench.toolchains.interface import CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie import unregistered
+from npubench.toolchains.iree_amd_aie.compilation import MODULE, Compilation
 from npubench.toolchains.iree_amd_aie.installation import Installation
 from npubench.toolchains.iree_amd_aie.ir_facts import kernel_arguments
-from npubench.toolchains.iree_amd_aie.pipeline import read_pipeline
-from npubench.toolchains.iree_amd_aie.stages import MODULE, Stages
+from npubench.toolchains.iree_amd_aie.pass_pipeline import read_pipeline
 from npubench.toolchains.iree_amd_aie.workspace import LOG, SOURCE, workspace
-from npubench.workloads.workload import from_text
+from npubench.workloads.reader import from_text
 from tests.toolchains.iree_amd_aie.fused import WITH_BIAS
 from tests.toolchains.iree_amd_aie.stand_in import WHEEL_TOOLS
 
@@ -29,10 +29,10 @@ WHEELS = Installation(Compiler("wheels", WHEEL_TOOLS))
 
 
 def test_three_stages_give_a_module_that_computes_the_function():
-    stages = Stages(WHEELS, WITH_BIAS, CPU, inputs="")
+    compilation = Compilation(WHEELS, WITH_BIAS, CPU, inputs="")
     with workspace(WITH_BIAS, 300) as space:
-        stages.configure(space)
-        stages.translate_and_finish(space, read_pipeline(CPU_PIPELINE))
+        compilation.configure(space)
+        compilation.translate_and_finish(space, read_pipeline(CPU_PIPELINE))
         configured, binary = space.read("configured.mlir"), (space.folder / MODULE).read_bytes()
     context = runtime.SystemContext(config=runtime.Config("local-sync"))
     context.add_vm_module(runtime.VmModule.copy_buffer(context.instance, binary))
@@ -41,8 +41,8 @@ def test_three_stages_give_a_module_that_computes_the_function():
     bias = np.arange(32, dtype=np.int32)
     result = context.modules.module.fused(bias, b, a).to_host()
     assert np.array_equal(result, a.astype(int) @ b + bias)
-    function = from_text(WITH_BIAS, "", any_dispatch=True).function
-    assert kernel_arguments(configured, function) == (2, 1, 0, 3)
+    workload = from_text(WITH_BIAS, "", any_dispatch=True)
+    assert kernel_arguments(configured, workload) == (2, 1, 0, 3)
 
 
 def test_two_dispatches_are_refused():
@@ -54,7 +54,7 @@ def test_two_dispatches_are_refused():
       return %c : !T
     }"""
     with pytest.raises(UnsupportedError, match="2 dispatches"):
-        Stages(WHEELS, text, CPU, inputs="").plain()
+        Compilation(WHEELS, text, CPU, inputs="").plain()
 
 
 def test_the_script_lowers_vector_code_in_place_of_the_pass_that_iree_opt_lacks():

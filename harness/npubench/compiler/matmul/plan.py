@@ -74,17 +74,8 @@ class MatmulPlan:
 
     @cached_property
     def storage(self) -> tuple[Storage, ...]:
-        true, padded, (m, n, k) = self.matmul, self.padded, self.tile
-        stored_tiles = replace(true, m=m, n=n, k=k, batch=None)
-        return tuple(
-            Storage(dtype, shape, padded_shape, (tile[0], tile[1]) if layout == "tiled" else None)
-            for dtype, layout, shape, padded_shape, tile in zip(
-                (true.dtype, true.dtype, true.out_dtype),
-                (self.asked.a_layout, self.asked.b_layout, self.asked.c_layout),
-                *((*op.input_shapes, op.output_shape) for op in (true, padded, stored_tiles)),
-                strict=True,
-            )
-        )
+        layouts = self.asked.a_layout, self.asked.b_layout, self.asked.c_layout
+        return self.matmul.storage(self.padded, self.tile, layouts)
 
 
 def round_up(size: int, unit: int) -> int:

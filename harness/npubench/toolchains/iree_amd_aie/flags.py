@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from npubench.matrix.case import Case
+from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, shipped_kernel
 from npubench.toolchains.iree_amd_aie.installation import TARGET
 from npubench.toolchains.peano import find_peano
 
-Flags = dict[str, str]  # by name; a flag without a value has "true"
+FlagValues = dict[str, str]  # by name; a flag without a value has "true"
 
 PEANO = "iree-amd-aie-peano-install-dir"
 
-_DEVICES = {"npu1": "npu1_4col", "npu4": "npu4"}
 _ALWAYS = {
     # Each tensor keeps a buffer of its own, as in iree-amd-aie's own tests.
     "iree-scheduling-optimize-bindings": "false",
@@ -33,7 +33,7 @@ def flags_for(case: Case, root: Path) -> tuple[str, ...]:
     given = by_name(theirs)
     ours = {
         "iree-hal-target-backends": TARGET,
-        "iree-amdaie-target-device": _DEVICES[keys["device"]],
+        "iree-amdaie-target-device": DEVICES[keys["device"]].iree_target,
         "iree-amd-aie-install-dir": str(root),
         **_ALWAYS,
     }
@@ -44,7 +44,7 @@ def flags_for(case: Case, root: Path) -> tuple[str, ...]:
     return (*(f"--{name}={value}" for name, value in ours.items() if name not in given), *theirs)
 
 
-def by_name(words: list[str] | tuple[str, ...]) -> Flags:
+def by_name(words: list[str] | tuple[str, ...]) -> FlagValues:
     """A value follows its flag after `=`, or as the next word."""
     flags, name = {}, ""
     for word in words:
@@ -56,7 +56,7 @@ def by_name(words: list[str] | tuple[str, ...]) -> Flags:
     return flags
 
 
-def files_named(flags: Flags) -> Iterator[Path]:
+def files_named(flags: FlagValues) -> Iterator[Path]:
     """Peano's programs and libraries, and any file that a flag names."""
     yield from (Path(value) for value in flags.values() if value.startswith("/"))
     if PEANO in flags:
@@ -64,11 +64,11 @@ def files_named(flags: Flags) -> Iterator[Path]:
         yield from Path(flags[PEANO]).glob("lib*/**/*")
 
 
-def uses_microkernels(flags: Flags) -> bool:
+def uses_microkernels(flags: FlagValues) -> bool:
     return flags.get("iree-amdaie-enable-ukernels", "none") != "none"
 
 
-def modelled_kernel(flags: Flags, device: str, dtype: DType) -> Kernel:
+def modelled_kernel(flags: FlagValues, device: str, dtype: DType) -> Kernel:
     def is_off(name: str) -> bool:
         return flags.get(name, "true").lower() in ("false", "0")
 

@@ -8,8 +8,8 @@ import re
 from npubench.matrix.binaries import Argument, Unused
 from npubench.npu.xclbin import BUFFER_ARGUMENTS
 from npubench.toolchains.interface import UnsupportedError
-from npubench.workloads.reader import Function
 from npubench.workloads.storage import Storage
+from npubench.workloads.workload import Workload
 
 Sizes = tuple[int, int, int]
 
@@ -26,10 +26,10 @@ def require_one_dispatch(configured: str) -> None:
         raise UnsupportedError(f"IREE needs a {other[1]} beside the dispatch, which npubench lacks")
 
 
-def kernel_arguments(configured: str, function: Function) -> tuple[Argument, ...]:
+def kernel_arguments(configured: str, workload: Workload) -> tuple[Argument, ...]:
     """A dispatch takes its buffers in the order of their use, whatever the function's order."""
-    output = len(function.operation.input_shapes)
-    imported = {value: function.arguments[int(at)] for value, at in _IMPORT.findall(configured)}
+    output = len(workload.operation.input_shapes)
+    imported = {value: workload.arguments[int(at)] for value, at in _IMPORT.findall(configured)}
     outside = {inner: outer for outer, inner in _CAPTURE.findall(configured)}
     found: list[Argument] = []
     for access, value in _BINDING.findall(configured):

@@ -3,29 +3,32 @@
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npubench.errors import InputError, UnavailableError
+from npubench.errors import InputError, UnavailableError, blame
+from npubench.files import read_bounded
 from npubench.matrix.case import Case
 from npubench.matrix.compilers import Compiler
-from npubench.matrix.keys import cells, default_keys
+from npubench.matrix.keys import IREE_AMD_AIE, applicable_keys, cells, default_keys
+from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
-from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError
+from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError, fingerprint
 from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies, unregistered
-from npubench.toolchains.iree_amd_aie.fingerprint import fingerprint
+from npubench.toolchains.iree_amd_aie.compilation import Compilation, Compiled
 from npubench.toolchains.iree_amd_aie.installation import Installation
-from npubench.toolchains.iree_amd_aie.pipeline import Pipeline, PipelineError, read_pipeline
-from npubench.toolchains.iree_amd_aie.stages import Compiled, Stages
+from npubench.toolchains.iree_amd_aie.pass_pipeline import (
+    PassPipeline,
+    PipelineError,
+    read_pipeline,
+)
 from npubench.toolchains.iree_amd_aie.workspace import LOG
 from npubench.toolchains.peano import HOW_TO_INSTALL
-from npubench.toolchains.prebuilt import matmul_binding
+from npubench.toolchains.prebuilt import with_cores_bound
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Dispatch, Matmul
 from npubench.workloads.storage import plain_buffers
 
-_MOST_PIPELINE_BYTES = 2**17  # Linux's limit on one argument
+_MOST_PIPELINE_MIB = 64  # the file may be a whole log
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ class IreeAmdAie:
     def __init__(self, compiler: Compiler) -> None:
         self.label = compiler.label
         self._installation = Installation(compiler)
-        self._pipelines: dict[Hashable, Pipeline | CompileError | None] = {}
+        self._pipelines: dict[Hashable, PassPipeline | CompileError | None] = {}
         self._inputs: dict[Hashable, str] = {}
         self._failures: dict[Hashable, CompileError] = {}
 
@@ -49,10 +52,12 @@ class IreeAmdAie:
             self._given_pipeline(case)
         self._installation.require_target()
         first = next((case for case in cases if not strategies.why_impossible(case)), None)
-        if first and flags.PEANO not in flags.by_name((stages := self._stages(first)).flags):
+        if first and flags.PEANO not in flags.by_name(
+            (compilation := self._compilation(first)).flags
+        ):
             try:  # a build that is set up for Chess does without
                 with suppress(UnsupportedError):
-                    stages.plain()
+                    compilation.plain()
             except CompileError as error:
                 raise UnavailableError(
                     f"--compiler {self.label}: Peano was not found, and {error}\n"
@@ -62,9 +67,8 @@ class IreeAmdAie:
     def inputs(self, case: Case) -> dict[str, str]:
         setup = case.asked.get("flags"), case.asked.get("pipeline")
         if setup not in self._inputs:
-            words = flags.flags_for(case, self._installation.root)
-            paths = [*flags.files_named(flags.by_name(words)), self._pipeline_path(case)]
-            self._inputs[setup] = fingerprint(filter(None, paths))
+            given = fingerprint(filter(None, [self._pipeline_path(case)]))
+            self._inputs[setup] = self._compilation(case).inputs + given
         name = f"Peano, or another file that the compiler {self.label} reads,"
         return {name: self._inputs[setup]}
 
@@ -74,9 +78,9 @@ class IreeAmdAie:
     def build(self, case: Case) -> Artifact:
         if reason := strategies.why_impossible(case):
             raise UnsupportedError(reason)
-        stages = self._stages(case)
+        compilation = self._compilation(case)
         try:
-            compiled, pipeline = self._compile(case, stages)
+            compiled, pipeline = self._compile(case, compilation)
         except PipelineError as error:
             raise CompileError(str(error)) from None
         if compiled.device != case.keys["device"]:
@@ -86,45 +90,46 @@ class IreeAmdAie:
         if grid := ir_facts.grid(compiled.configured):
             keys.setdefault("grid", grid)
         operation = case.workload.operation
-        given = flags.by_name(stages.flags)
-        # That microkernel converts its operands to block floating point.
-        inexact = (compiled.device, operation.dtype) == ("npu4", DType.BF16)
+        given = flags.by_name(compilation.flags)
+        if "kernel" in applicable_keys(operation.op, IREE_AMD_AIE):  # the simulator binds its cores
+            kernel = flags.modelled_kernel(given, compiled.device, operation.dtype)
+            sizes = compiled.sizes or self._tiling(compilation)
+            keys = _with_sizes({"kernel": kernel, **keys, "block_order": "col"}, sizes)
+        # Where the device has block floating point, the bf16 microkernel converts to it.
+        has_bfp16 = DEVICES[compiled.device].has_bfp16 and operation.dtype == DType.BF16
         artifact = Artifact(
             xclbin=compiled.xclbin,
             insts=compiled.insts,
             buffers=plain_buffers(operation),
-            arguments=ir_facts.kernel_arguments(compiled.configured, case.workload.function),
-            arithmetic=Arithmetic(block_float=inexact and flags.uses_microkernels(given)),
+            arguments=ir_facts.kernel_arguments(compiled.configured, case.workload),
+            arithmetic=Arithmetic(block_float=has_bfp16 and flags.uses_microkernels(given)),
             keys=keys,
             padded_shape=operation.shape,
             rewrites=None,
             compile_s=compiled.seconds,
         )
-        if isinstance(operation, Dispatch):
-            reason = f"the simulator's cores compute only a plain matmul, and {operation.unread}"
-            return replace(artifact, not_simulated=reason)
-        assert isinstance(operation, Matmul)
-        keys.setdefault("kernel", flags.modelled_kernel(given, compiled.device, operation.dtype))
-        return _with_cores_bound(artifact, operation, compiled.sizes or self._tiling(stages))
+        return with_cores_bound(artifact, operation)
 
-    def _stages(self, case: Case) -> Stages:
+    def _compilation(self, case: Case) -> Compilation:
         words = flags.flags_for(case, self._installation.root)
         inputs = fingerprint(flags.files_named(flags.by_name(words)))
-        return Stages(self._installation, case.workload.mlir, words, inputs)
+        return Compilation(self._installation, case.workload.mlir, words, inputs)
 
-    def _compile(self, case: Case, stages: Stages) -> tuple[Compiled, Pipeline | None]:
+    def _compile(
+        self, case: Case, compilation: Compilation
+    ) -> tuple[Compiled, PassPipeline | None]:
         """A strategy key's default value is staged too, so that like is compared with like."""
         if not case.asked.keys() & {*strategies.STRATEGY_KEYS, "pipeline"}:
-            compiled = self._plain(stages)
+            compiled = self._plain(compilation)
             with suppress(PipelineError):
                 return compiled, read_pipeline(compiled.printed or "")
             return compiled, None
-        if pipeline := self._proven_pipeline(case, stages):
+        if pipeline := self._proven_pipeline(case, compilation):
             pipeline = strategies.with_strategies(pipeline, case.asked)
-            return stages.replay(pipeline), pipeline
-        defaults = default_keys("matmul", "iree-amd-aie")
+            return compilation.replay(pipeline), pipeline
+        defaults = default_keys(case.workload.operation.op, IREE_AMD_AIE)
         if all(case.keys[key] == defaults[key] for key in strategies.STRATEGY_KEYS):
-            return self._plain(stages), None
+            return self._plain(compilation), None
         if not self._installation.iree_opt:
             raise UnsupportedError(
                 "this build has no iree-opt, so it runs only its default strategy"
@@ -134,14 +139,14 @@ class IreeAmdAie:
             "Build it with -DIREE_ENABLE_ASSERTIONS=ON, or give the key pipeline"
         )
 
-    def _proven_pipeline(self, case: Case, stages: Stages) -> Pipeline | None:
+    def _proven_pipeline(self, case: Case, compilation: Compilation) -> PassPipeline | None:
         """It depends on the flags and not on the workload, so the first to compile proves it."""
-        key = stages.flags, case.asked.get("pipeline")
+        key = compilation.flags, case.asked.get("pipeline")
         if key not in self._pipelines:
-            plain = self._plain(stages)
+            plain = self._plain(compilation)
             pipeline = self._given_pipeline(case) or _printed_pipeline(plain)
             if pipeline and self._installation.iree_opt:
-                self._pipelines[key] = self._proof(stages, pipeline, plain)
+                self._pipelines[key] = self._proof(compilation, pipeline, plain)
             else:
                 self._pipelines[key] = None
         if isinstance(found := self._pipelines[key], CompileError):
@@ -149,11 +154,11 @@ class IreeAmdAie:
         return found
 
     def _proof(
-        self, stages: Stages, pipeline: Pipeline, plain: Compiled
-    ) -> Pipeline | CompileError:
+        self, compilation: Compilation, pipeline: PassPipeline, plain: Compiled
+    ) -> PassPipeline | CompileError:
         try:
             pipeline, replayed = self._failing_once(
-                (stages, pipeline), lambda: self._replay_unedited(stages, pipeline)
+                (compilation, pipeline), lambda: self._replay_unedited(compilation, pipeline)
             )
         except CompileError as error:
             message = f"the unedited pipeline cannot be replayed: {error}"
@@ -167,11 +172,13 @@ class IreeAmdAie:
             {**replayed.files, **{f"plain-{name}": text for name, text in plain.files.items()}},
         )
 
-    def _replay_unedited(self, stages: Stages, pipeline: Pipeline) -> tuple[Pipeline, Compiled]:
+    def _replay_unedited(
+        self, compilation: Compilation, pipeline: PassPipeline
+    ) -> tuple[PassPipeline, Compiled]:
         """Gives the pipeline in a form that this iree-opt takes."""
         pipeline = unregistered.without_dispensable(pipeline)
         try:
-            return pipeline, stages.replay(pipeline)
+            return pipeline, compilation.replay(pipeline)
         except CompileError as error:
             if not unregistered.lacks_conversions(error.files.get(LOG, "")):
                 raise
@@ -182,29 +189,28 @@ class IreeAmdAie:
             unregistered.HOW_TO_REGISTER,
         )
         pipeline = unregistered.with_substitutes(pipeline)
-        return pipeline, stages.replay(pipeline)
+        return pipeline, compilation.replay(pipeline)
 
     def _pipeline_path(self, case: Case) -> Path | None:
         spelled = case.asked.get("pipeline")
         return Path(str(spelled).replace("{compiler}", self.label)) if spelled else None
 
-    def _given_pipeline(self, case: Case) -> Pipeline | None:
+    def _given_pipeline(self, case: Case) -> PassPipeline | None:
         if not (path := self._pipeline_path(case)):
             return None
+        with blame(path):
+            log = read_bounded(path, _MOST_PIPELINE_MIB)
         try:
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                return read_pipeline(file.read(_MOST_PIPELINE_BYTES))
-        except OSError as error:
-            raise InputError(f"{path}: cannot read the pipeline: {error.strerror}") from None
+            return read_pipeline(log.decode("utf-8-sig", errors="replace"))
         except PipelineError as error:
             raise InputError(f"{path}: it is no pass pipeline: {error}") from None
 
-    def _plain(self, stages: Stages) -> Compiled:
-        return self._failing_once((stages, "plain"), stages.plain)
+    def _plain(self, compilation: Compilation) -> Compiled:
+        return self._failing_once((compilation, "plain"), compilation.plain)
 
-    def _tiling(self, stages: Stages) -> tuple[ir_facts.Sizes, ir_facts.Sizes] | None:
+    def _tiling(self, compilation: Compilation) -> tuple[ir_facts.Sizes, ir_facts.Sizes] | None:
         with suppress(CompileError):
-            return self._failing_once((stages, "tiling"), stages.tiling)
+            return self._failing_once((compilation, "tiling"), compilation.tiling)
         return None
 
     def _failing_once(self, key: Hashable, step: Callable[[], Result]) -> Result:
@@ -217,27 +223,21 @@ class IreeAmdAie:
         raise self._failures[key]
 
 
-def _printed_pipeline(plain: Compiled) -> Pipeline | None:
+def _printed_pipeline(plain: Compiled) -> PassPipeline | None:
     try:
         return read_pipeline(plain.printed) if plain.printed else None
     except PipelineError as error:
         raise CompileError(f"the printed pipeline cannot be read: {error}", plain.files) from None
 
 
-def _with_cores_bound(
-    artifact: Artifact, matmul: Matmul, sizes: tuple[ir_facts.Sizes, ir_facts.Sizes] | None
-) -> Artifact:
+def _with_sizes(
+    keys: dict[str, Any], sizes: tuple[ir_facts.Sizes, ir_facts.Sizes] | None
+) -> dict[str, Any]:
     """Where the IR is silent, the keys tile and block may describe the cores."""
-    keys: dict[str, Any] = {**artifact.keys, "block_order": "col"}
     for name, chosen in zip(("tile", "block"), sizes or (), strict=False):
         if keys.setdefault(name, chosen) != chosen:
             raise UnsupportedError(
                 f"iree-amd-aie chooses its own {name}, which here is "
                 f"{cells({name: chosen})[name]} and not {cells(keys)[name]}"
             )
-    tile, kernel = keys.get("tile"), keys["kernel"]
-    binding = matmul_binding(matmul, keys)
-    assert artifact.arithmetic
-    block_float = artifact.arithmetic.block_float or kernel.is_block_float
-    arithmetic = Arithmetic(block_float, tile and tile[2], tile and tile[:2])
-    return replace(artifact, keys=keys, binding=binding, arithmetic=arithmetic)
+    return keys

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from npubench.toolchains.iree_amd_aie.pipeline import Pass, Pipeline
+from npubench.toolchains.iree_amd_aie.pass_pipeline import MlirPass, PassPipeline
 
 _SCRIPT = "vector_to_llvm.mlir"
 # The plug-in's own: an optimisation and a check.
@@ -13,7 +13,7 @@ _DISPENSABLE = (
 )
 # MLIR's, which IREE does not register. The last stage converts arith again, but not math.
 _SUBSTITUTES = {
-    "convert-vector-to-llvm": Pass(
+    "convert-vector-to-llvm": MlirPass(
         "iree-transform-dialect-interpreter", f"{{library-file-name={_SCRIPT}}}"
     ),
     "convert-math-to-llvm": None,
@@ -22,7 +22,7 @@ _SUBSTITUTES = {
 HOW_TO_REGISTER = f"register {', '.join(_SUBSTITUTES)} in the plug-in's registerPasses()"
 
 
-def without_dispensable(pipeline: Pipeline) -> Pipeline:
+def without_dispensable(pipeline: PassPipeline) -> PassPipeline:
     return pipeline.edited(lambda p: None if any(n in p.name for n in _DISPENSABLE) else p)
 
 
@@ -30,11 +30,11 @@ def lacks_conversions(log: str) -> bool:
     return any(f"'{name}' does not refer to a registered pass" in log for name in _SUBSTITUTES)
 
 
-def with_substitutes(pipeline: Pipeline) -> Pipeline:
+def with_substitutes(pipeline: PassPipeline) -> PassPipeline:
     return pipeline.edited(lambda step: _SUBSTITUTES.get(step.name, step))
 
 
-def scripts_of(pipeline: Pipeline) -> dict[str, str]:
+def scripts_of(pipeline: PassPipeline) -> dict[str, str]:
     """The files that iree-opt must find in its folder, by name."""
     if _SCRIPT not in str(pipeline):
         return {}

@@ -1,5 +1,6 @@
 """Compiling one piece of MLIR: in one go, or in three stages around a pipeline of our choice."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from npubench.matrix.binaries import read_binaries
 from npubench.toolchains.interface import CompileError, UnsupportedError
 from npubench.toolchains.iree_amd_aie.installation import Installation
 from npubench.toolchains.iree_amd_aie.ir_facts import Sizes, require_one_dispatch, tile_and_block
-from npubench.toolchains.iree_amd_aie.pipeline import HEADING, Pipeline
+from npubench.toolchains.iree_amd_aie.pass_pipeline import HEADING, PassPipeline
 from npubench.toolchains.iree_amd_aie.unregistered import scripts_of
 from npubench.toolchains.iree_amd_aie.workspace import SOURCE, Workspace, workspace
 
@@ -21,6 +22,7 @@ MODULE = "module.vmfb"
 _PRINT_TILING = "--mlir-print-ir-after=iree-amdaie-lowering-strategy"
 _CONFIGURED, _TRANSLATED, _DUMP = "configured.mlir", "translated.mlir", "dump"
 _FINISH = (f"--iree-hal-dump-executable-files-to={_DUMP}", "-o", MODULE)
+_UNKNOWN_PRINT_FLAG = re.compile(r"Unknown command line argument '--debug-only")  # LLVM's words
 _CACHE_FORMAT = "1"
 
 
@@ -38,7 +40,7 @@ class Compiled(BaseModel):
 
 
 @dataclass(frozen=True)
-class Stages:
+class Compilation:
     """`inputs` is the content of all else that the result depends on, such as Peano."""
 
     installation: Installation
@@ -54,15 +56,15 @@ class Stages:
             space.seconds = 0
             try:
                 return self._compile(space, SOURCE, PRINT_PIPELINE, *_FINISH)
-            except CompileError as error:
-                if "debug-only" not in str(error):
+            except CompileError:
+                if not _UNKNOWN_PRINT_FLAG.search(space.log):
                     raise
             space.commands.pop()
             return self._compile(space, SOURCE, *_FINISH)
 
         return self._compiled("plain", steps)
 
-    def replay(self, pipeline: Pipeline) -> Compiled:
+    def replay(self, pipeline: PassPipeline) -> Compiled:
         def steps(space: Workspace) -> str:
             self.configure(space)
             self.translate_and_finish(space, pipeline)
@@ -84,7 +86,7 @@ class Stages:
         self._compile(space, SOURCE, "--compile-to=executable-configurations", "-o", _CONFIGURED)
         require_one_dispatch(space.read(_CONFIGURED))
 
-    def translate_and_finish(self, space: Workspace, pipeline: Pipeline) -> None:
+    def translate_and_finish(self, space: Workspace, pipeline: PassPipeline) -> None:
         assert self.installation.iree_opt
         for name, text in scripts_of(pipeline).items():
             space.write(name, text)

@@ -18,7 +18,7 @@ class PipelineError(ValueError):
 
 
 @dataclass(frozen=True)
-class Pass:
+class MlirPass:
     name: str
     options: str = ""  # as printed, braces included
 
@@ -29,37 +29,37 @@ class Pass:
         found = _option(name).search(self.options)
         return found[1] if found else None
 
-    def with_option(self, name: str, value: str) -> "Pass":
+    def with_option(self, name: str, value: str) -> "MlirPass":
         if self.option(name) is None:
             raise PipelineError(f"its pass {self.name} has no option {name}")
         return replace(self, options=_option(name).sub(f"{name}={value}", self.options))
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class PassPipeline:
     """Passes that run on each operation named `anchor`."""
 
     anchor: str
-    steps: tuple["Pass | Pipeline", ...]
+    steps: tuple["MlirPass | PassPipeline", ...]
 
     def __str__(self) -> str:
         return f"{self.anchor}({','.join(map(str, self.steps))})"
 
-    def passes(self) -> Iterator[Pass]:
+    def passes(self) -> Iterator[MlirPass]:
         for step in self.steps:
-            yield from step.passes() if isinstance(step, Pipeline) else [step]
+            yield from step.passes() if isinstance(step, PassPipeline) else [step]
 
-    def find(self, name: str) -> Pass | None:
+    def find(self, name: str) -> MlirPass | None:
         return next((step for step in self.passes() if step.name == name), None)
 
-    def edited(self, edit: Callable[[Pass], Pass | None]) -> "Pipeline":
+    def edited(self, edit: Callable[[MlirPass], MlirPass | None]) -> "PassPipeline":
         """None drops a pass, and with it a nest that has no other."""
-        steps = (s.edited(edit) if isinstance(s, Pipeline) else edit(s) for s in self.steps)
-        kept = (s for s in steps if s and (isinstance(s, Pass) or s.steps))
-        return Pipeline(self.anchor, tuple(kept))
+        steps = (s.edited(edit) if isinstance(s, PassPipeline) else edit(s) for s in self.steps)
+        kept = (s for s in steps if s and (isinstance(s, MlirPass) or s.steps))
+        return PassPipeline(self.anchor, tuple(kept))
 
 
-def read_pipeline(text: str) -> Pipeline:
+def read_pipeline(text: str) -> PassPipeline:
     """From a compiler's debug output or the bare text, nested so that iree-opt can run it."""
     text = text.split(HEADING, 1)[-1]
     try:
@@ -67,26 +67,28 @@ def read_pipeline(text: str) -> Pipeline:
     except RecursionError:
         raise PipelineError("it is nested too deeply") from None
     top = steps[0]
-    if len(steps) == 1 and isinstance(top, Pipeline):
+    if len(steps) == 1 and isinstance(top, PassPipeline):
         inner = top.steps[0] if top.steps else None
         if (
             top.anchor == _NESTING[0]
-            and isinstance(inner, Pipeline)
+            and isinstance(inner, PassPipeline)
             and inner.anchor == _NESTING[1]
         ):
             return top
         if top.anchor in (_NESTING[2], "any"):
             steps = top.steps
-    elif all(isinstance(step, Pass) for step in steps):
+    elif all(isinstance(step, MlirPass) for step in steps):
         raise PipelineError(f"it must start with {_NESTING[2]}(, and not with '{top}'")
-    return Pipeline(_NESTING[0], (Pipeline(_NESTING[1], (Pipeline(_NESTING[2], steps),)),))
+    return PassPipeline(
+        _NESTING[0], (PassPipeline(_NESTING[1], (PassPipeline(_NESTING[2], steps),)),)
+    )
 
 
 def _option(name: str) -> re.Pattern[str]:
     return re.compile(rf"(?<=[{{\s]){re.escape(name)}=([^\s}}]*)")
 
 
-def _steps(text: str, at: int) -> tuple[tuple[Pass | Pipeline, ...], int]:
+def _steps(text: str, at: int) -> tuple[tuple[MlirPass | PassPipeline, ...], int]:
     """A list with commas, and where it ends."""
     steps = []
     while True:
@@ -97,19 +99,19 @@ def _steps(text: str, at: int) -> tuple[tuple[Pass | Pipeline, ...], int]:
         at = comma.end()
 
 
-def _step(text: str, at: int) -> tuple[Pass | Pipeline, int]:
+def _step(text: str, at: int) -> tuple[MlirPass | PassPipeline, int]:
     if not (name := _NAME.match(text, at)):
         raise _expected("a pass", text, at)
     at = name.end()
     if text.startswith("{", at):
         end = _end_of_options(text, at)
-        return Pass(name[1], text[at:end]), end
+        return MlirPass(name[1], text[at:end]), end
     if not text.startswith("(", at):
-        return Pass(name[1]), at
+        return MlirPass(name[1]), at
     steps, at = ((), at + 1) if _CLOSE.match(text, at + 1) else _steps(text, at + 1)
     if not (close := _CLOSE.match(text, at)):
         raise _expected("')'", text, at)
-    return Pipeline(name[1], steps), close.end()
+    return PassPipeline(name[1], steps), close.end()
 
 
 def _end_of_options(text: str, at: int) -> int:

@@ -1,0 +1,165 @@
+"""What every operation says about itself. The defaults suit one that only moves data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from math import prod
+from string import Template
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.errors import InputError
+from npubench.npu.dtypes import DType
+from npubench.text import spell_shape
+
+Shape = tuple[int, ...]
+Axes = Annotated[Shape, "axes"]  # as the type of a key: positions from 0, and not sizes
+Operands = tuple[NDArray[Any], ...]
+Floats = NDArray[np.float32]
+
+MAX_ELEMENTS = 2**28  # in one tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One checked launch. Arrays are unpadded, and read-only because all variants share them."""
+
+    operation: "BaseOperation"
+    inputs: Operands = field(repr=False)
+    expected: NDArray[Any] = field(repr=False)
+    exact: bool  # otherwise the output may differ by the operation's tolerance
+
+
+class BaseOperation:
+    """A subclass is a frozen dataclass. One that a matrix can name is in `OPERATIONS`."""
+
+    uses_cores: ClassVar[bool] = False
+
+    if TYPE_CHECKING:  # each subclass has these, as fields or as properties
+
+        @property
+        def op(self) -> str: ...
+        @property
+        def shape(self) -> Shape: ...
+        @property
+        def dtype(self) -> DType: ...
+        @property
+        def out_dtype(self) -> DType: ...
+        @property
+        def input_shapes(self) -> tuple[Shape, ...]: ...
+        @property
+        def output_shape(self) -> Shape: ...
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """Every matrix key that the operation settles."""
+        return {"op": self.op, "shape": self.shape, "dtype": self.dtype}
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        """What a case's id needs beside the keys that were asked for."""
+        return {}
+
+    @property
+    def title(self) -> str:
+        """Short, and different for every operation."""
+        return f"{self.op} {spell_shape(self.shape)} {self.dtype}"
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("input",)
+
+    @property
+    def argument_names(self) -> Sequence[tuple[str, ...]]:
+        """What the key `args` may call each input and the output. Messages use the first."""
+        return ("input", "in", "a"), ("output", "out", "b", "c")
+
+    @property
+    def input_tensors(self) -> list[tuple[Shape, DType]]:
+        return [(shape, self.dtype) for shape in self.input_shapes]
+
+    @property
+    def tensors(self) -> list[tuple[Shape, DType]]:
+        """The inputs and then the output, before any padding."""
+        return [*self.input_tensors, (self.output_shape, self.out_dtype)]
+
+    @property
+    def tensor_bytes(self) -> list[int]:
+        return [prod(shape) * dtype.bytes for shape, dtype in self.tensors]
+
+    @property
+    def operation_count(self) -> int | None:
+        """Multiplications and additions in one launch, where they are known."""
+        return None
+
+    def validate(self) -> None:
+        """Raises InputError with the cause. The caller adds where the operation came from."""
+        if min(self.shape, default=1) < 1:
+            raise InputError(
+                f"every size must be at least 1, but the shape is {spell_shape(self.shape)}"
+            )
+        for shape, _ in self.tensors:
+            if prod(shape) > MAX_ELEMENTS:
+                raise InputError(
+                    f"a tensor of {spell_shape(shape)} is over the limit of "
+                    f"{MAX_ELEMENTS:,} elements"
+                )
+
+    def draw_inputs(self, rng: np.random.Generator, *, first: bool) -> tuple[Operands, bool]:
+        """For the first or the second trial of a seed, and whether the output must be exact."""
+        inputs = tuple(
+            rng.integers(0, 256**dtype.bytes, shape, dtype=f"u{dtype.bytes}").view(dtype.numpy)
+            for shape, dtype in self.input_tensors
+        )
+        return inputs, True
+
+    def tolerance(self, trial: Trial, *, block_float: bool, k_tile: int | None) -> Floats:
+        """The largest |actual - expected| of each element, in a trial that is not exact."""
+        return np.zeros(self.output_shape, np.float32)
+
+    def compares_numbers(self, trial: Trial) -> bool:
+        """Whether the output holds float sums, in which either zero is right. Else bits count."""
+        return False
+
+    def mismatch_tile(self, core_tile: tuple[int, int] | None) -> Shape:
+        """The part of the output, along its last axes, that a mismatch reports as one tile."""
+        return (1024,)
+
+    def name_tile(self, index: list[int], ranges: list[str]) -> str:
+        return f"tile ({', '.join(map(str, index))}) at {self._place(ranges)}"
+
+    def _place(self, ranges: list[str]) -> str:
+        return f"[{', '.join(ranges)}]"
+
+
+def fill_template(name: str, **fields: str) -> str:
+    """MLIR from a file of `npubench.kernels`."""
+    return _template(name).substitute(fields)
+
+
+@cache
+def _template(name: str) -> Template:
+    return Template(files("npubench.kernels").joinpath(f"{name}.mlir").read_text("utf-8"))
+
+
+def mlir_tensor(shape: Shape, dtype: DType) -> str:
+    return f"tensor<{spell_shape(shape)}x{dtype}>"
+
+
+def mlir_zero(dtype: DType) -> str:
+    return "0.0" if dtype.is_float else "0"
+
+
+def uniform(rng: np.random.Generator, shape: Shape, dtype: DType) -> NDArray[Any]:
+    """From -1 to 1, with every bit of the mantissa in use."""
+    return (rng.random(shape, np.float32) * 2 - 1).astype(dtype.numpy, copy=False)
+
+
+def nonzero(rng: np.random.Generator, limit: int, shape: Shape) -> NDArray[np.int8]:
+    """Whole numbers from -limit to limit, without zero."""
+    values = rng.integers(-limit, limit, shape, dtype=np.int8)
+    values += values >= 0
+    return values

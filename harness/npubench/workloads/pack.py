@@ -1,0 +1,154 @@
+"""The pack, its inverse, and the copy, which is a pack with no tiles."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from npubench.errors import InputError
+from npubench.npu.dtypes import DType
+from npubench.text import spell_shape
+from npubench.workloads.interface import (
+    Axes,
+    BaseOperation,
+    Shape,
+    fill_template,
+    mlir_tensor,
+    mlir_zero,
+)
+
+MAX_RANK = 4
+
+
+@dataclass(frozen=True)
+class Pack(BaseOperation):
+    """`linalg.pack`, `linalg.unpack` or a copy. `shape` is that of the plain tensor."""
+
+    op: Literal["pack", "unpack", "copy"]
+    shape: Shape
+    dtype: DType
+    inner_tiles: Shape = ()
+    inner_dims_pos: Shape = ()
+    outer_dims_perm: Shape = ()  # empty is the identity
+
+    @staticmethod
+    def key_types(op: str) -> Mapping[str, object]:
+        tiling = {"inner_tiles": Shape, "inner_dims_pos": Axes, "outer_dims_perm": Axes}
+        return {} if op == "copy" else tiling
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, Any]) -> Self:
+        op, shape = keys["op"], keys["shape"]
+        if op != "copy" and not keys.keys() & {"inner_tiles", "outer_dims_perm"}:
+            raise InputError(f'op = "{op}" needs inner_tiles, such as "32x16"')
+        dimensions = tuple(range(len(shape)))
+        tiles = keys.get("inner_tiles", ())
+        if len(tiles) > len(shape):
+            raise InputError(f"inner_tiles has {len(tiles)} sizes, but shape has only {len(shape)}")
+        order = keys.get("outer_dims_perm", dimensions)
+        return cls(
+            op,
+            shape,
+            keys.get("dtype", DType.I32),
+            inner_tiles=tiles,
+            inner_dims_pos=keys.get("inner_dims_pos", dimensions[len(shape) - len(tiles) :]),
+            outer_dims_perm=() if order == dimensions else order,
+        )
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        tiling = {
+            "inner_tiles": self.inner_tiles,
+            "inner_dims_pos": self.inner_dims_pos,
+            "outer_dims_perm": self.outer_dims_perm or self._dimensions,
+        }
+        return super().keys | {key: tiling[key] for key in self.key_types(self.op)}
+
+    @property
+    def title(self) -> str:
+        """Leaves out the keys that have their defaults."""
+        parts = [super().title]
+        if self.inner_tiles:
+            parts.append(f"inner_tiles {spell_shape(self.inner_tiles)}")
+        if self.inner_dims_pos != self._dimensions[len(self.shape) - len(self.inner_tiles) :]:
+            parts.append(f"inner_dims_pos {','.join(map(str, self.inner_dims_pos))}")
+        if self.outer_dims_perm not in ((), self._dimensions):
+            parts.append(f"outer_dims_perm {','.join(map(str, self.outer_dims_perm))}")
+        return ", ".join(parts)
+
+    @property
+    def out_dtype(self) -> DType:
+        return self.dtype
+
+    @property
+    def packed_shape(self) -> Shape:
+        order = self.outer_dims_perm or self._dimensions
+        return (*(-(-self.shape[d] // self._plain_tile[d]) for d in order), *self.inner_tiles)
+
+    @property
+    def input_shapes(self) -> tuple[Shape, ...]:
+        return (self.packed_shape if self.op == "unpack" else self.shape,)
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.shape if self.op == "unpack" else self.packed_shape
+
+    @property
+    def mlir(self) -> str:
+        tiling = f"inner_dims_pos = {list(self.inner_dims_pos)}"
+        tiling += f" inner_tiles = {list(self.inner_tiles)}"
+        if self.outer_dims_perm:
+            tiling = f"outer_dims_perm = {list(self.outer_dims_perm)} {tiling}"
+        padded = any(size % tile for size, tile in zip(self.shape, self._plain_tile, strict=True))
+        return fill_template(
+            self.op,
+            source=mlir_tensor(self.input_shapes[0], self.dtype),
+            result=mlir_tensor(self.output_shape, self.dtype),
+            dtype=self.dtype,
+            zero=mlir_zero(self.dtype),
+            padding=f"padding_value(%zero : {self.dtype})" if padded else "",
+            tiling=tiling,
+        )
+
+    def validate(self) -> None:
+        _validate_tiling(self)
+        super().validate()
+
+    def mismatch_tile(self, core_tile: tuple[int, int] | None) -> Shape:
+        if not self.inner_tiles:
+            return super().mismatch_tile(core_tile)
+        return self._plain_tile if self.op == "unpack" else self.inner_tiles
+
+    def name_tile(self, index: list[int], ranges: list[str]) -> str:
+        return super().name_tile(index[: len(self.shape)], ranges)
+
+    @property
+    def _dimensions(self) -> Shape:
+        return tuple(range(len(self.shape)))
+
+    @property
+    def _plain_tile(self) -> Shape:
+        """The extent of a tile along each axis of the plain tensor."""
+        tiles = dict(zip(self.inner_dims_pos, self.inner_tiles, strict=True))
+        return tuple(tiles.get(dimension, 1) for dimension in self._dimensions)
+
+
+def _validate_tiling(pack: Pack) -> None:
+    rank = len(pack.shape)
+    if not 1 <= rank <= MAX_RANK:
+        raise InputError(f"the plain tensor has rank {rank}; ranks 1 to {MAX_RANK} are supported")
+    tiles, positions, order = pack.inner_tiles, pack.inner_dims_pos, pack.outer_dims_perm
+    if pack.op == "copy" and (tiles or positions or order):
+        raise InputError("a copy takes no inner_tiles, inner_dims_pos or outer_dims_perm")
+    if len(tiles) != len(positions):
+        raise InputError(
+            f"inner_tiles {list(tiles)} and inner_dims_pos {list(positions)} differ in length; "
+            "give one tile size for each tiled dimension"
+        )
+    if min(tiles, default=1) < 1:
+        raise InputError(f"inner_tiles {list(tiles)} must all be at least 1")
+    if len(set(positions) & set(range(rank))) != len(positions):
+        raise InputError(
+            f"inner_dims_pos {list(positions)} must name different dimensions from 0 to {rank - 1}"
+        )
+    if order and sorted(order) != list(range(rank)):
+        raise InputError(f"outer_dims_perm {list(order)} is not a permutation of 0 to {rank - 1}")
