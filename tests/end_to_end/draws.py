@@ -4,14 +4,11 @@ from dataclasses import fields
 from math import prod
 from typing import Literal, get_args, get_origin, get_type_hints
 
-import numpy as np
-
 from npubench.compiler.options import Options
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
 from npubench.workloads.operations import Matmul, Pack
-from tests.end_to_end.oracle import numpy_pack
 
 
 def listed_keys(op):
@@ -56,7 +53,16 @@ def draw_matmul(random, sizes=(1, 2, 7, 13, 16, 32, 33, 48, 64, 100, 128, 200)):
         "kernel": random.choice([shipped_kernel(device, dtype), Kernel.SCALAR]),
         "kernel_repeats": random.choice([1, 1, 1, 1, 1, 1, 0, 2]),
     }
-    keys |= {name: value for name, value in optional.items() if random.random() < 0.6}
+    given = 0.6
+    if keys.get("l2_layout") == "xor":  # all or nothing, so that `legality` knows the tiles
+        given = random.choice([0, 1, 1])
+        keys["depth_ab"] = random.choice([1, 1, 2]) if given else None
+        pair = 32 // dtype.bytes
+        if random.random() < 0.7:  # few other tiles have rows that it can take
+            tile = tuple(max(pair, unit) for unit in block_shape(device, dtype))
+            l2 = grid[0] * tile[0], grid[1] * tile[1], tile[2] * random.choice([1, 1, 2])
+            optional |= dict(zip(("l2_m", "l2_n", "l2_k"), l2, strict=True), tile=tile)
+    keys |= {name: value for name, value in optional.items() if random.random() < given}
     return matmul, Options(**keys, a_layout=layouts[0], b_layout=layouts[1])
 
 
@@ -79,19 +85,3 @@ def draw_pack(random, sizes=(1, 2, 3, 4, 5, 8, 12, 16, 31, 32, 64), most_element
     keys = _common_keys(random, op)
     columns = random.choice([None, random.randint(1, DEVICES[keys["device"]].columns)])
     return pack, Options(**keys, columns=columns)
-
-
-def broken_rule(pack):
-    """Words from the rule that stops every DMA from doing this, found by moving the bytes."""
-    if any(pack.shape[d] % t for d, t in zip(pack.inner_dims_pos, pack.inner_tiles, strict=True)):
-        return "does not divide"
-    origins = numpy_pack(
-        np.arange(prod(pack.shape)).reshape(pack.shape),
-        *(pack.inner_tiles, pack.inner_dims_pos, pack.outer_dims_perm),
-    ).ravel()
-    per_word = 4 // pack.dtype.bytes
-    if origins.size % per_word == 0:
-        words = origins.reshape(-1, per_word)
-        if (words == words[:, :1] // per_word * per_word + np.arange(per_word)).all():
-            return None
-    return "whole 32-bit words"

@@ -66,8 +66,12 @@ CASES = {
     ),
     "larger than L2": (Pack("pack", (1024, 1024), I32, (32, 16), (0, 1)), {"columns": 1}),
 }
+SLOW = {"rows over 2^20 words apart"}
 
 
-@pytest.mark.parametrize(("operation", "keys"), CASES.values(), ids=CASES)
-def test_is_right(operation, keys):
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow if name in SLOW else ()) for name in CASES]
+)
+def test_is_right(name):
+    operation, keys = CASES[name]
     right_design(operation, **keys)

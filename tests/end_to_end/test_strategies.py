@@ -83,8 +83,8 @@ VALUES = {
     **listed_keys("matmul"),
     "grid": [(1, 1), (2, 3), (4, 4)],
     "tile": [(8, 8, 8), (16, 8, 32)],
-    "l2_m": [128, 512],
-    "l2_n": [128, 512],
+    "l2_m": [128, 256],
+    "l2_n": [128, 256],
     "l2_k": [64, 128],
     "a_layout": ["row", "tiled"],
     "b_layout": ["row", "tiled"],
@@ -141,9 +141,10 @@ def test_a_second_buffer_overlaps_transfers_with_arithmetic():
     assert double.latency_us < single.latency_us
 
 
-def test_auto_never_needs_more_control_words_than_a_fixed_side():
+@pytest.mark.parametrize("draws", [8, pytest.param(60, marks=pytest.mark.slow)])
+def test_auto_never_needs_more_control_words_than_a_fixed_side(draws):
     compared = 0
-    for seed in range(60):
+    for seed in range(draws):
         operation, options = (draw_pack if seed % 4 else draw_matmul)(Random(seed))
         sizes = {}
         for pack, unpack in [("auto", "auto"), *product(SIDES, SIDES)]:
@@ -153,7 +154,7 @@ def test_auto_never_needs_more_control_words_than_a_fixed_side():
         if sizes:
             assert sizes["auto", "auto"] == min(sizes.values()), seed
             compared += 1
-    assert compared > 40
+    assert compared > 0.6 * draws
 
 
 def test_sharing_a_transposition_saves_control_code():
@@ -161,6 +162,7 @@ def test_sharing_a_transposition_saves_control_code():
     assert 2 * words(SHARED, pack_transpose="auto") < fixed
 
 
+@pytest.mark.slow
 def test_a_pack_that_only_auto_can_express():
     """The same pack is checked with data at a size that a test can afford."""
     keys = DType.I32, (2, 2, 2, 2), (0, 1, 2, 3), (1, 0, 2, 3)

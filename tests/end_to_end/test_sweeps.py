@@ -18,6 +18,7 @@ STUDIES = {
     "control_code": ["fold_waits", "chain_bds"],
     "kernel_repeats": ["kernel_repeats"],
 }
+QUICK = {"stride_transfer", "kernel_repeats"}
 
 
 def sweep(matrix, tmp_path):
@@ -27,6 +28,7 @@ def sweep(matrix, tmp_path):
     return rows
 
 
+@pytest.mark.slow
 def test_all_16_variants_of_a_matmul_are_ok_on_both_devices(tmp_path):
     smoke = tomllib.loads((files("npubench.matrix_configs") / "smoke.toml").read_text())
     cube = {"shape": "512x512x512", "dtype": "bf16", "device": ["npu1", "npu4"]}
@@ -34,8 +36,11 @@ def test_all_16_variants_of_a_matmul_are_ok_on_both_devices(tmp_path):
     assert matmuls.groupby("device").case_id.nunique().to_dict() == {"npu1": 16, "npu4": 16}
 
 
-@pytest.mark.parametrize(("study", "keys"), STUDIES.items(), ids=STUDIES)
-def test_every_variant_of_a_study_is_a_binary_of_its_own(study, keys, tmp_path):
+@pytest.mark.parametrize(
+    "study",
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in STUDIES],
+)
+def test_every_variant_of_a_study_is_a_binary_of_its_own(study, tmp_path):
     rows = sweep(study, tmp_path)
     assert rows.binary_hash.is_unique
-    assert all(rows[key].nunique() > 1 for key in keys)
+    assert all(rows[key].nunique() > 1 for key in STUDIES[study])
