@@ -3,7 +3,33 @@
 import platform
 import re
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
+from typing import TypedDict
+
+import psutil
+
+# A container sees the whole machine's memory, and is killed at this limit.
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+class Provenance(TypedDict):
+    """Where and with what a case was run, as fields of its row."""
+
+    host: str
+    processor: str
+    npubench_version: str
+    iree_version: str
+
+
+@cache
+def provenance() -> Provenance:
+    return Provenance(
+        host=platform.node(),
+        processor=processor(),
+        npubench_version=version("npubench"),
+        iree_version=version("iree-base-compiler"),
+    )
 
 
 @cache
@@ -19,3 +45,9 @@ def usable_cores() -> int:
     import loky  # slow to import, and most commands never ask
 
     return int(loky.cpu_count())
+
+
+def free_memory() -> int:
+    free: int = psutil.virtual_memory().available
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)

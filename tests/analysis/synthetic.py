@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from npubench.store.row import SCHEMA_VERSION, to_table
+from npubench.store.migrations import SCHEMA_VERSION
+from npubench.store.row import to_table
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 SECOND_MODE = 1.26

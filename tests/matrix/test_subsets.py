@@ -4,7 +4,7 @@ from npubench.errors import InputError
 from npubench.matrix.filtering import parse_filter
 from npubench.matrix.plan import plan
 from npubench.matrix.subsets import Shard, only
-from npubench.run.resources import parse_duration
+from npubench.run.settings import parse_duration
 
 WORKLOADS = [
     {"name": "bf", "shape": "64x64x64", "dtype": "bf16", "depth_ab": 1},

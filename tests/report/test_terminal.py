@@ -158,3 +158,14 @@ def test_measurements_of_the_same_bytes_are_pooled(report):
     twins = {"binary_hash": "same", "is_default": True}
     lines = report(measured(1.0, 2.0, 3.0, l2_k=8, **twins), measured(7.0, 9.0, l2_k=16, **twins))
     assert "1 any 3.0 - 10 60 default 1.00" in lines
+
+
+@pytest.mark.parametrize("launches", [("a", "b"), (None, None)], ids=["new rows", "stored rows"])
+def test_equal_bytes_that_are_launched_differently_are_not_pooled(report, launches):
+    same = {"binary_hash": "same", "compiler": "prebuilt"}
+    lines = report(
+        row(21_510.0, case_id="1", kernel="scalar", launch_hash=launches[0], **same),
+        row(613.0, case_id="2", kernel="iron_peano", launch_hash=launches[1], **same),
+    )
+    assert "1 iron_peano 613.0 10 60 1.00" in lines
+    assert "2 scalar 21,510.0 10 60 35.09" in lines

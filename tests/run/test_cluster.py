@@ -12,7 +12,7 @@ from distributed import Security
 import npubench
 from npubench.backends import simulated
 from npubench.npu.dtypes import DType
-from npubench.run import cluster, remote
+from npubench.run import cluster, resume
 from npubench.simulator.machine import warm_up
 from npubench.store.folder import RunWriter
 from npubench.workloads.operations import Pack
@@ -25,14 +25,14 @@ EIGHT = (*ONE, "--set", "columns=1,2", "--set", "fold_waits=0,1", "--set", "chai
 DOOMED = """
 import itertools, platform, threading
 from distributed.cli.dask_worker import main
-from npubench.run.places import Here
+from npubench.run.execute import Executor
 
-def results(*arguments, real=Here.results, calls=itertools.count(1)):
+def run(*arguments, real=Executor.run, calls=itertools.count(1)):
     if next(calls) == 3:
         threading.Event().wait()
     return real(*arguments)
 
-Here.results, platform.node = results, lambda: "doomed"
+Executor.run, platform.node = run, lambda: "doomed"
 main()
 """
 
@@ -85,7 +85,7 @@ def test_the_rows_are_those_of_a_local_run_and_workers_need_no_files(cli, addres
 
 def test_a_killed_workers_cases_run_again_and_appear_once(cli, monkeypatch):
     warm_up()
-    monkeypatch.setattr(remote, "_SIMULATIONS_A_TASK", 2)
+    monkeypatch.setattr(cluster, "_SIMULATIONS_A_TASK", 2)
     monkeypatch.setattr(cluster, "_PATIENCE_S", 120)
     with loopback_cluster(0) as running:
         flags = ["--host", "127.0.0.1", "--dashboard-address", ANY_PORT, "--no-dashboard"]
@@ -118,14 +118,14 @@ def test_a_device_that_no_worker_has_is_an_error(cli, address, impatient):
 
 def test_a_worker_with_another_compiler_is_refused(cli, address, monkeypatch):
     digests = iter(range(9))
-    monkeypatch.setattr("npubench.run.terms.source_digest", lambda *_: str(next(digests)))
+    monkeypatch.setattr(resume, "source_digest", lambda *_: str(next(digests)))
     done = cli(*ONE, "--scheduler", address)
     assert (done.status, "compiler differs from the client's" in done.err) == (3, True)
 
 
 @pytest.mark.parametrize("lost", ["workers", "scheduler"])
 def test_losing_the_cluster_ends_the_run_with_its_rows_saved(cli, impatient, monkeypatch, lost):
-    monkeypatch.setattr(remote, "_SIMULATIONS_A_TASK", 1)
+    monkeypatch.setattr(cluster, "_SIMULATIONS_A_TASK", 1)
     with loopback_cluster(1) as running, dask.config.set({"distributed.comm.timeouts.connect": 1}):
         monkeypatch.setattr(cluster, "_CONNECT_S", 2)
 

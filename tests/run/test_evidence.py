@@ -7,9 +7,10 @@ import pytest
 
 import npubench
 from npubench.backends import simulated
-from npubench.run import evidence, repeats
+from npubench.run import evidence
 from npubench.simulator.errors import DeadlockError
 from npubench.simulator.machine import Machine
+from npubench.workloads import trials
 
 COPY = {"op": "copy", "shape": "2048"}
 MATMUL = {"shape": "13x19x17", "dtype": "bf16", "out_dtype": "bf16", "b_layout": "tiled"}
@@ -69,7 +70,7 @@ def test_repeats_have_new_inputs_and_give_the_rate(run, sabotage, tmp_path):
 
 
 def test_inputs_come_round_again_when_memory_is_short(run, sabotage, monkeypatch):
-    monkeypatch.setattr(repeats, "_MOST_BYTES", 1)
+    monkeypatch.setattr(trials, "_MOST_REPEAT_BYTES", 1)
     inputs = []
     sabotage(lambda _, buffers: inputs.append(buffers[0].tobytes()))
     assert run(COPY, repeat_check=5).checks[0] == 7

@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 import npubench
+from npubench import host
 from npubench.backends import remembering, simulated
 from npubench.cache import cache_dir
-from npubench.run import execute, resources
+from npubench.run import execute
 from npubench.workloads import workload
 
 COPY = {"op": "copy", "shape": 64}
@@ -72,7 +73,7 @@ def test_what_failed_or_was_not_checked_is_not_remembered(run, monkeypatch):
 @pytest.mark.parametrize(("free_jobs", "jobs"), [(0, 1), (3, 3), (100, 8)])
 def test_jobs_are_bounded_by_memory(run, monkeypatch, free_jobs, jobs):
     a_job = execute._COPIES * 2 * 64 * 4
-    monkeypatch.setattr(resources, "free_memory", lambda: 2 * a_job * free_jobs)
+    monkeypatch.setattr(execute, "free_memory", lambda: 2 * a_job * free_jobs)
     real, sizes = simulated.ThreadPoolExecutor, []
     monkeypatch.setattr(simulated, "ThreadPoolExecutor", lambda n: sizes.append(n) or real(n))
     run(jobs=8)
@@ -81,8 +82,8 @@ def test_jobs_are_bounded_by_memory(run, monkeypatch, free_jobs, jobs):
 
 def test_a_container_has_only_its_own_memory(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text("1000000\n")
-    monkeypatch.setattr(resources, "_CONTAINER_LIMIT", tmp_path / "memory.max")
-    assert resources.jobs_that_fit(8, 2**20) == 1
+    monkeypatch.setattr(host, "_CONTAINER_LIMIT", tmp_path / "memory.max")
+    assert host.free_memory() < 1_000_000
 
 
 def test_a_dry_run_counts_without_parsing_or_writing(cli, monkeypatch):

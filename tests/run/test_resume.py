@@ -10,7 +10,7 @@ import pytest
 
 import npubench
 from npubench.npu.dtypes import DType
-from npubench.run import terms
+from npubench.run import resume as resuming
 from npubench.simulator.machine import Machine, warm_up
 from npubench.store.folder import RunWriter
 from npubench.workloads.operations import Pack
@@ -35,11 +35,11 @@ import signal, threading
 from npubench.cli import main
 from npubench.run import execute
 
-def make_trials(workload, seed, real=execute.make_trials):
+def make_trials(workload, seed, repeats, real=execute.make_trials):
     if workload.operation.shape == (128,):
         print("hanging", flush=True)
         threading.Event().wait()
-    return real(workload, seed)
+    return real(workload, seed, repeats)
 
 execute.make_trials = make_trials
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
@@ -92,7 +92,9 @@ def test_a_stopped_sweep_ends_with_every_case_once(cli, stop, status):
 
 def test_after_a_kill_while_the_files_were_merged(cli, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(RunWriter, "_merge", lambda self: self._parts.rename(self._retired_parts))
+        patch.setattr(
+            RunWriter, "_merge", lambda self, rows: self._parts.rename(self._retired_parts)
+        )
         cli(*RUN, *AT_ONCE)
     assert f"1 of {CASES} cases are saved" in cli(*RUN, "--resume").err
     assert sorted(saved().case_id) == sorted(npubench.load_results().case_id)
@@ -161,8 +163,10 @@ def test_other_flags_are_refused(cli, flags, message):
 
 def test_a_changed_compiler_is_refused_under_the_same_label_and_commit(cli, monkeypatch):
     cli(*RUN, *AT_ONCE, "--commit", "abc")
-    real = terms.source_digest
-    monkeypatch.setattr(terms, "source_digest", lambda *p: real(*(n for n in p if n != "compiler")))
+    real = resuming.source_digest
+    monkeypatch.setattr(
+        resuming, "source_digest", lambda *p: real(*(n for n in p if n != "compiler"))
+    )
     done = cli(*RUN, "--resume", "--commit", "abc")
     assert (done.status, "npubench's compiler has changed" in done.err) == (2, True)
 

@@ -52,6 +52,7 @@ def test_a_row_is_complete_and_saved(run, tmp_path):
     m, n, _ = map(int, row.padded_shape.split("x"))
     assert row.bytes_written == 4 * m * n
     assert set(row.index[row.isna()]) == {
+        "simulated_because",
         *("name", "mlir", "inner_tiles", "inner_dims_pos", "outer_dims_perm", "columns"),
         *("xclbin", "insts", "args", "flags", "pipeline"),
         *("xrt_version", "driver_version", "firmware_version", "power_mode"),

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import pyarrow.parquet as pq
 
 import npubench
-from npubench.store.row import SCHEMA_VERSION, to_table
+from npubench.store.migrations import SCHEMA_VERSION
+from npubench.store.row import to_table
 
 STORED = Path(__file__).with_name("stored")
 MATRIX = {

@@ -10,7 +10,8 @@ import pytest
 from npubench import load_results
 from npubench.errors import InputError
 from npubench.store.folder import RunWriter
-from npubench.store.row import SCHEMA, SCHEMA_VERSION
+from npubench.store.migrations import SCHEMA_VERSION
+from npubench.store.row import SCHEMA
 from tests.analysis.synthetic import modelled, row, save
 from tests.store.stored_run import STORED
 

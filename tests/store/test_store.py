@@ -12,7 +12,8 @@ from npubench import load_results
 from npubench.errors import InputError
 from npubench.store.export import export
 from npubench.store.folder import RunWriter
-from npubench.store.row import SCHEMA_VERSION, to_table
+from npubench.store.migrations import SCHEMA_VERSION
+from npubench.store.row import to_table
 
 CASES = ["a", "b", "c"]
 

@@ -60,5 +60,5 @@ def peano(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_peano(monkeypatch):
-    for module in ("toolchains.builtin", "backends.xrt.backend", "report.checkup"):
+    for module in ("toolchains.builtin", "report.checkup"):
         monkeypatch.setattr(f"npubench.{module}.find_peano", lambda: None)

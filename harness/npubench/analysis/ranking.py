@@ -20,7 +20,7 @@ SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
 
 @dataclass(frozen=True)
 class Entry:
-    """Variants that compile to the same bytes. Entries that are tied share a rank."""
+    """Variants whose bytes and launch are the same. Entries that are tied share a rank."""
 
     rank: int
     rows: Sequence[Record]
@@ -50,17 +50,25 @@ def rank(rows: Iterable[Record]) -> list[Entry]:
 
     A rank is shared by all that tie with its fastest entry.
     """
-    by_binary = defaultdict(list)
+    by_launch = defaultdict(list)
     for row in rows:
         if row["status"] == Status.OK:
-            by_binary[row["binary_hash"]].append(row)
+            by_launch[launch_of(row)].append(row)
     entries: list[Entry] = []
     leader = None
-    for twins in sorted(by_binary.values(), key=_merit):
+    for twins in sorted(by_launch.values(), key=_merit):
         if leader is None or not is_tie(_pooled(twins), leader.figures):
             leader = Entry(len(entries) + 1, twins)
         entries.append(Entry(leader.rank, twins))
     return entries
+
+
+def launch_of(row: Record) -> object:
+    """Equal for rows of one workload that were launched alike."""
+    if row.get("launch_hash"):
+        return row["launch_hash"]
+    # Older rows lack that column. How a prebuilt binary was launched depended on its keys.
+    return row["binary_hash"], row["case_id"] if row["compiler"] == "prebuilt" else None
 
 
 def _merit(twins: Sequence[Record]) -> tuple[float, int]:

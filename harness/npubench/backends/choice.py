@@ -1,17 +1,19 @@
-"""Which back end runs a sweep."""
+"""Decides whether a case is measured or simulated. Nothing else does."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from npubench.backends.interface import Backend
+from npubench.backends.interface import Backend, Outcome
 from npubench.backends.simulated import Simulator
 from npubench.backends.xrt.backend import Hardware
 from npubench.backends.xrt.discovery import Finding, find_npu
 from npubench.backends.xrt.options import XrtOptions
-from npubench.compiler.options import Options
 from npubench.errors import InputError, UnavailableError
 from npubench.matrix.spelling import fold, suggestion
+from npubench.npu.device import DEFAULT_DEVICE
+from npubench.status import Status
 
 _NAMES = ("auto", "sim", "xrt")
 
@@ -19,21 +21,42 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Selection:
-    """It looks for an NPU once at most, and only when asked, so that bad input is found first."""
+class Destination:
+    """A case's back end. `obstacle` is why an NPU that is there cannot take the case."""
+
+    backend: Backend
+    is_npu: bool = False
+    obstacle: str | None = None
+
+    @property
+    def simulated_because(self) -> str | None:
+        return None if self.is_npu else self.obstacle
+
+    def refusal(self, not_simulated: str | None = None) -> Outcome | None:
+        """The outcome of a binary that is never launched here."""
+        if self.is_npu:
+            return Outcome(Status.SKIPPED, self.obstacle) if self.obstacle else None
+        return Outcome(Status.SKIPPED, f"not simulated: {not_simulated}") if not_simulated else None
+
+
+@dataclass(frozen=True)
+class Backends:
+    """It looks for an NPU once at most, and only when asked, so that bad input is found first.
+
+    `cluster_devices` gives the NPUs of a cluster's workers, which then stand for this machine's.
+    """
 
     name: str = "auto"
     simulator: Simulator = field(default_factory=Simulator)
     xrt: XrtOptions = field(default_factory=XrtOptions)
+    cluster_devices: Callable[[], Sequence[str]] | None = None
+    _announced: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         if fold(self.name) not in _NAMES:
             raise InputError(f"unknown --backend '{self.name}': {suggestion(self.name, _NAMES)}")
         if self.needs_npu and self._simulator_flag:
             raise InputError(f"{self._simulator_flag} is for the simulator, not for --backend xrt")
-
-    def default_device(self) -> str:
-        return self._finding.npu.device if self._finding.npu else Options().device
 
     @property
     def needs_npu(self) -> bool:
@@ -49,17 +72,43 @@ class Selection:
             return f"{self._simulator_flag} is for the simulator"
         return None if self._finding.npu else self._finding.reason
 
+    def default_device(self) -> str:
+        return next(iter(self._devices()), DEFAULT_DEVICE)
+
+    def measures(self, device: str) -> bool:
+        """Whether the cases of this device are meant for an NPU."""
+        return self.needs_npu or (not self.shuns_npu and device in self._devices())
+
+    def choose(self, device: str, why_not_runnable: Callable[[], str | None]) -> Destination:
+        if (hardware := self.hardware) is None:
+            return Destination(self.simulator)
+        if device == hardware.npu.device:
+            obstacle = why_not_runnable()
+        else:
+            obstacle = hardware.wrong_device(device)
+        if obstacle is None or self.needs_npu:
+            return Destination(hardware, is_npu=True, obstacle=obstacle)
+        if obstacle not in self._announced:
+            self._announced.add(obstacle)
+            _log.warning("Simulating some cases, because %s.", obstacle)
+        return Destination(self.simulator, obstacle=obstacle)
+
     @cached_property
-    def backend(self) -> Backend:
-        name = fold(self.name)
-        if name == "sim":
-            return self.simulator
+    def hardware(self) -> Hardware | None:
+        """This machine's NPU, if it is to be used. Raises UnavailableError if one is needed."""
+        if fold(self.name) == "sim":
+            return None
         if not self.why_no_npu and (npu := self._finding.npu):
-            return Hardware(npu, self.xrt, self.simulator, falls_back=name == "auto")
-        if name == "xrt":
+            return Hardware(npu, self.xrt, self.simulator)
+        if self.needs_npu:
             raise UnavailableError(f"--backend xrt: {self.why_no_npu}")
         _log.warning("Simulating, because %s. Latencies are modelled.", self.why_no_npu)
-        return self.simulator
+        return None
+
+    def _devices(self) -> Sequence[str]:
+        if self.cluster_devices:
+            return () if self.shuns_npu else self.cluster_devices()
+        return [self._finding.npu.device] if self._finding.npu else ()
 
     @cached_property
     def _finding(self) -> Finding:

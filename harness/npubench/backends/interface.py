@@ -1,31 +1,46 @@
 """What every back end does: launch artifacts, check their output and time them."""
 
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol, Self, TypedDict
 
 from numpy.typing import NDArray
 
 from npubench.errors import describe_fault
-from npubench.matrix.case import Case
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
 
-Figures = Mapping[str, float | str | None]  # result columns, by name
+
+class Figures(TypedDict, total=False):
+    """The fields of a row that a back end fills."""
+
+    backend: str
+    latency_source: str
+    predicted_us: float
+    model_error: float
+    bytes_read: int
+    bytes_written: int
+    bank_conflicts: int
+    checks: int
+    failures: int
+    max_abs_error: float | None
+    execute_s: float | None
+    cached: bool
+    timing_profile: str
+    xrt_version: str | None
+    driver_version: str | None
+    firmware_version: str | None
+    power_mode: str | None
 
 
 @dataclass(frozen=True)
-class Variants:
+class Lineup:
     """Binaries of one workload, and the inputs and references that they share."""
 
     trials: Sequence[Trial]
     case_ids: Mapping[Artifact, str]
     trials_key: Sequence[str] = ()  # all that made the trials; without it nothing is remembered
-
-    @property
-    def artifacts(self) -> Collection[Artifact]:
-        return self.case_ids.keys()
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,40 +60,26 @@ class Outcome:
     status: Status
     detail: str = ""
     samples_us: tuple[float, ...] = ()
-    figures: Figures = field(default_factory=dict)
+    figures: Figures = field(default_factory=Figures)
     evidence: Evidence | None = None
 
     @classmethod
-    def of_fault(cls, fault: Exception) -> "Outcome":
+    def of_fault(cls, fault: Exception) -> Self:
         return cls(Status.ERROR, describe_fault(fault))
 
-    def noting(self, note: str) -> "Outcome":
+    def noting(self, note: str) -> Self:
         return replace(self, detail="\n".join(filter(None, (self.detail, note))))
+
+    def adding(self, figures: Figures) -> Self:
+        return replace(self, figures={**self.figures, **figures})
 
 
 class Backend(Protocol):
-    preparation: ClassVar[str]  # what `prepare` does, for the progress display
-
     @property
-    def checks(self) -> bool:
-        """If not, it is given no trials."""
-
-    def columns(self, case: Case) -> Figures:
-        """`backend`, `latency_source` and provenance, unless the case's outcome has its own."""
-
-    def measures(self, artifact: Artifact) -> bool:
-        """Then equal binaries are launched each for itself, and their spread shows the noise."""
-
-    def recall(self, artifact: Artifact, trials_key: Sequence[str]) -> Outcome | None:
-        """The outcome of the very same simulation, if one has passed before."""
-
-    def require(self, cases: Sequence[Case]) -> None:
-        """Raises UnavailableError if they need a toolchain that is missing."""
-
-    def prepare(self) -> None:
-        """One-off work that must stay out of every timing."""
+    def figures(self) -> Figures:
+        """Those that all of its rows share: `backend`, `latency_source` and provenance."""
 
     def execute(
-        self, batch: Sequence[Variants], jobs: int
+        self, batch: Sequence[Lineup], jobs: int
     ) -> Generator[tuple[Artifact, Outcome], None, None]:
         """Yields each artifact once, as it finishes. Nothing is compiled in the meantime."""

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from npubench.backends.checking import Checker
-from npubench.backends.interface import Figures, Outcome, Variants
+from npubench.backends.interface import Figures, Lineup, Outcome
 from npubench.backends.remembering import recall_simulation, remember_simulation, simulation_key
 from npubench.host import processor
-from npubench.matrix.case import Case
 from npubench.simulator.errors import DeadlockError, SimulationError, UnmodelledError
 from npubench.simulator.machine import Machine, warm_up
 from npubench.simulator.profile import Profile, select_profile
@@ -19,7 +18,6 @@ from npubench.status import FAILURES, Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
 
-_COLUMNS = {"backend": "sim", "latency_source": "model"}
 _TIMING_ONLY = "not checked: timed without moving data"
 
 
@@ -37,41 +35,37 @@ class Simulator:
 
     preparation: ClassVar = "starting the simulator (slow only the first time)"
 
-    def columns(self, case: Case) -> Figures:
-        return _COLUMNS
-
-    def measures(self, artifact: Artifact) -> bool:
-        return False
+    @property
+    def figures(self) -> Figures:
+        return {"backend": "sim", "latency_source": "model"}
 
     def recall(self, artifact: Artifact, trials_key: Sequence[str]) -> Outcome | None:
+        """The outcome of the very same simulation, if one has passed before."""
         return recall_simulation(self._key(artifact, trials_key))
 
-    def require(self, cases: Sequence[Case]) -> None:
-        """It needs no core program, and so no Peano."""
-
     def prepare(self) -> None:
+        """One-off work that must stay out of every timing."""
         warm_up()
 
     def execute(
-        self, batch: Sequence[Variants], jobs: int
+        self, batch: Sequence[Lineup], jobs: int
     ) -> Generator[tuple[Artifact, Outcome], None, None]:
         pool = ThreadPoolExecutor(jobs)
         try:
             running = {
-                pool.submit(self._finish, artifact, variants): artifact
-                for variants in batch
-                for artifact in variants.artifacts
+                pool.submit(self._finish, artifact, lineup): artifact
+                for lineup in batch
+                for artifact in lineup.case_ids
             }
             for finished in as_completed(running):
                 yield running[finished], finished.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C waits for no simulation
 
-    def _finish(self, artifact: Artifact, variants: Variants) -> Outcome:
-        outcome = self._outcome(artifact, variants.trials)
-        outcome = replace(outcome, figures={**_COLUMNS, **outcome.figures})
-        if variants.trials_key:
-            remember_simulation(self._key(artifact, variants.trials_key), outcome)
+    def _finish(self, artifact: Artifact, lineup: Lineup) -> Outcome:
+        outcome = self._outcome(artifact, lineup.trials)
+        if lineup.trials_key:
+            remember_simulation(self._key(artifact, lineup.trials_key), outcome)
         return outcome
 
     def _key(self, artifact: Artifact, trials_key: Sequence[str]) -> list[str]:

@@ -6,35 +6,23 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from npubench.cli.parameters import Assignments, CaseIds, Compilers, CompileTimeout, Matrix
-from npubench.matrix.compilers import COMPILE_TIMEOUT_S, compilers_of, parse_compilers
+from npubench.cli.parameters import REQUIRED, with_settings
+from npubench.run.settings import Settings
 from npubench.status import FAILURES
 from npubench.text import printable
 
 
+@with_settings("device", "set", "case", "compiler", "compile_timeout", matrix=REQUIRED)
 def command(
-    matrix: Matrix,
+    settings: Settings,
     out: Annotated[Path, Option(metavar="DIR", help="Gets a folder for each case.")],
-    assignments: Assignments = None,
-    case_ids: CaseIds = None,
-    compilers: Compilers = None,
-    compile_timeout: CompileTimeout = COMPILE_TIMEOUT_S,
 ) -> None:
     """Write each case's xclbin and control stream, and run nothing."""
-    from npubench.backends.choice import Selection
-    from npubench.matrix.plan import plan
-    from npubench.matrix.reading import parse_assignments
-    from npubench.run.designs import write_designs
+    from npubench.run.execute import Executor
     from npubench.toolchains.building import Built
+    from npubench.toolchains.saving import write_designs
 
-    builds = compilers_of(parse_compilers(compilers or ()), compile_timeout)
-    groups = plan(
-        matrix,
-        parse_assignments(assignments or ()),
-        case_ids or (),
-        Selection().default_device,
-        compilers=builds,
-    )
+    groups = Executor(settings).plan()
     lines, tally = [], Counter[str]()
     for result in write_designs(groups, out):
         if isinstance(result, Built):

@@ -5,28 +5,34 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from npubench.cli.parameters import Assignments, CaseIds, Matrix, Profile
+from npubench.cli.parameters import with_settings
+from npubench.run.settings import Settings
 from npubench.status import FAILURES
 from npubench.text import printable
 
 
+@with_settings("matrix", "device", "set", "case", "profile")
 def command(
-    matrix: Matrix = "smoke",
-    assignments: Assignments = None,
-    case_ids: CaseIds = None,
+    settings: Settings,
     timeline: Annotated[
         Path | None,
         Option(metavar="FILE.json", help="Write every channel's and core's work, for Perfetto."),
     ] = None,
-    profile: Profile = None,
 ) -> None:
     """Say what bounds each case. Show the passes of one case, or the difference of two."""
     from npubench.explanation.explain import explain_matrix
-    from npubench.matrix.reading import parse_assignments
     from npubench.report.explanation import explanation_lines
+    from npubench.run.execute import Executor
     from npubench.toolchains.building import Refused
 
-    overrides = parse_assignments(assignments or ())
-    results = explain_matrix(matrix, overrides, case_ids or (), profile, timeline)
+    executor, profile = Executor(settings), str(settings.profile) if settings.profile else None
+    results = explain_matrix(
+        settings.matrix,
+        settings.set or {},
+        settings.case_ids,
+        profile,
+        timeline,
+        executor.default_device,
+    )
     echo(printable("\n".join(explanation_lines(results))))
     raise Exit(int(any(isinstance(r, Refused) and r.status in FAILURES for r in results)))

@@ -13,6 +13,7 @@ from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.options import XrtOptions
 from npubench.backends.xrt.recovery import CANARY_BYTES, RESET_ADVICE, canary_fault
 from npubench.errors import UnavailableError
+from npubench.npu.device import DEFAULT_DEVICE
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import shipped_kernel
 from npubench.toolchains.peano import HOW_TO_INSTALL, core_program, find_peano
@@ -64,7 +65,7 @@ def _paragraph(heading: str, text: str) -> str:
 def check_up(xrt_python: str | None) -> Checkup:
     finding = find_npu(xrt_python)
     hardware = list(_hardware(finding))
-    peano = _peano(finding.npu.device if finding.npu else "npu1")
+    peano = _peano(finding.npu.device if finding.npu else DEFAULT_DEVICE)
     if finding.npu is None:
         verdict = "`npubench run` will simulate every case, and its latencies will be modelled."
     elif any(item.state == "BROKEN" for item in hardware):
@@ -96,7 +97,7 @@ def _hardware(finding: Finding) -> Iterator[Item]:
 
 
 def _npu(npu: Npu) -> Iterator[Item]:
-    known = {column: value or "unknown" for column, value in npu.provenance.items()}
+    known = {column: str(value or "unknown") for column, value in npu.provenance.items()}
     yield Item("ok", "NPU", f"{npu.device}: {npu.name} at {npu.address}")
     for subject in ("XRT", "driver", "firmware"):
         yield Item("ok", subject, known[f"{subject.lower()}_version"])

@@ -25,8 +25,8 @@ from npubench.analysis.ranking import (
 )
 from npubench.npu.kernels import Kernel
 from npubench.report.builds import Pair, pairs_by_build, verdict
-from npubench.run.rows import REPRODUCE
 from npubench.status import FAILURES, Status
+from npubench.store.row import reproducing
 from npubench.text import printable, printable_line
 
 WIDTH = 100
@@ -178,7 +178,8 @@ def _remarks(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]
     by_remark = defaultdict(list)
     for row in rows:
         if row["status"] != Status.OK or row["detail"]:
-            by_remark[row["status"], row["detail"].partition(f"\n{REPRODUCE}")[0]].append(row)
+            remark = row["detail"].removesuffix(reproducing(row["command"]))
+            by_remark[row["status"], remark].append(row)
     for (status, remark), concerned in by_remark.items():
         yield _text(f"{status} ({len(concerned)}): {remark}", "red" if status in FAILURES else "")
         lines = [_assignments(line, varied) for line in patterns(concerned, varied)]
@@ -187,7 +188,7 @@ def _remarks(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]
         if len(concerned) < len(rows):
             yield Padding(_text("\n".join(lines)), (0, 0, 0, 2), expand=False)
         if status in FAILURES:
-            yield _text(f"  {REPRODUCE.rstrip()}")
+            yield _text("  Reproduce with:")
             yield _text(_continued(concerned[0]["command"]))
         if status == Status.SKIPPED:
             yield from _counts(concerned, varied)

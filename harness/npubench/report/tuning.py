@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from npubench.analysis.ranking import SOURCE_WORDS
 from npubench.status import FAILURES, Status
 from npubench.text import printable
-from npubench.tuning.tune import Tuned
+from npubench.tuning.tune import Tuned, figure
 
 
 def tuned_lines(tuned: Tuned, column: str) -> Iterator[str]:
     best = tuned.best
-    yield from _comment(f"{best['workload']} on {best['device']}")
-    if best["status"] != Status.OK:
-        yield from _comment(f"No design is ok. {best['status']}: {best['detail']}")
+    yield from _comment(f"{best.workload} on {best.keys['device']}")
+    if best.status != Status.OK:
+        yield from _comment(f"No design is ok. {best.status}: {best.detail}")
         return
-    for row in (row for row in tuned.finalists if row["status"] in FAILURES):
-        yield from _comment(f"Finalist {row['case_id']} failed. {row['status']}: {row['detail']}")
-    checked = "checked in full" if best["checks"] else "not checked"
+    for row in (row for row in tuned.finalists if row.status in FAILURES):
+        yield from _comment(f"Finalist {row.case_id} failed. {row.status}: {row.detail}")
+    checked = "checked in full" if best.checks else "not checked"
     yield from _comment(f"The best of {tuned.designs:,} different binaries, {checked}.")
     yield from _comment(_gain(tuned, column))
     yield "[[workload]]"
@@ -34,16 +34,17 @@ def _toml(cell: object) -> str:
 def _gain(tuned: Tuned, column: str) -> str:
     best, default = tuned.best, tuned.default
     is_latency = column == "latency_us"
-    label = f"{SOURCE_WORDS[best['latency_source']]} {column}" if is_latency else column
+    label = f"{SOURCE_WORDS[best.latency_source]} {column}" if is_latency else column
     value = ("{:,.1f}" if is_latency else "{:,}").format
-    if column not in best:
-        return f"Rows of back end {best['backend']} have no {column}, so the model chose."
-    if default["status"] != Status.OK or default["latency_source"] != best["latency_source"]:
-        return f"{label} {value(best[column])}; the default has no such figure."
-    gain = 1 - best[column] / default[column] if default[column] else 0
-    text = f"{label} {value(best[column])} against the default's {value(default[column])}"
+    won, before = figure(best, column), figure(default, column)
+    if won is None:
+        return f"Rows of back end {best.backend} have no {column}, so the model chose."
+    if default.status != Status.OK or default.latency_source != best.latency_source:
+        return f"{label} {value(won)}; the default has no such figure."
+    gain = 1 - won / before if before else 0
+    text = f"{label} {value(won)} against the default's {value(before)}"
     text += f": a gain of {gain:.1%}"
-    if is_latency and best["latency_source"] == "model" and abs(gain) <= best["model_error"]:
+    if is_latency and best.model_error is not None and abs(gain) <= best.model_error:
         text += ", within the model's error"
     return text + "."
 

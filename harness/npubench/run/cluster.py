@@ -1,22 +1,33 @@
-"""A Dask cluster: which NPUs its workers have, and tasks that outlive a lost worker."""
+"""Spreads a run over a Dask cluster. Workers get whole cases, and need none of the user's files."""
 
 import logging
+import platform
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from npubench.backends.choice import Backends
+from npubench.backends.simulated import Simulator
 from npubench.errors import InputError, UnavailableError, blame
+from npubench.matrix.case import Case
+from npubench.matrix.plan import Group
 from npubench.npu.device import DEVICES
+from npubench.run.execute import Announce, Executor, Finished
+from npubench.run.resume import code_contents
+from npubench.run.settings import Settings
+from npubench.toolchains.building import Built
 
 _CONNECT_S = 10
 _PATIENCE_S = 15  # for a worker to join, or to be restarted
 _POLL_S = 0.5
 _TRANSFER_S = 120
+# Each task computes its workload's references again, so it should not be much smaller.
+_SIMULATIONS_A_TASK = 16
 _LOST = "the connection to the scheduler is lost"
 
 _log = logging.getLogger(__name__)
@@ -31,8 +42,76 @@ class Task(Generic[Answer]):
     device: str | None  # the tag that its worker must have
 
 
+class ClusterExecutor(Executor):
+    def __init__(self, settings: Settings, cluster: "Cluster") -> None:
+        super().__init__(settings)
+        self.backends = replace(self.backends, cluster_devices=lambda: cluster.devices)
+        self._cluster = cluster
+
+    def require(self, cases: Sequence[Case]) -> None:
+        self.toolchains.require(cases)
+        devices = {str(case.keys["device"]) for case in cases}
+        self._cluster.await_workers({d if self.backends.measures(d) else None for d in devices})
+        if not self.backends.shuns_npu:
+            for device in sorted(d for d in devices if not self.backends.measures(d)):
+                _log.warning("Simulating %s, as no worker has one. Latencies are modelled.", device)
+
+    def run(self, groups: Sequence[Group], announce: Announce) -> Generator[Finished, None, None]:
+        announce("running on the cluster")
+        tasks = [task for group in groups for task in self._tasks(group)]
+        with closing(self._cluster.run(tasks)) as answers:
+            for finished in answers:
+                yield from finished
+
+    def _tasks(self, group: Group) -> Iterator[Task[list[Finished]]]:
+        title, device = group.cases[0].title, str(group.cases[0].keys["device"])
+        contents = code_contents(group.cases, self.toolchains)
+        # A worker runs as many tasks at once as it has threads.
+        settings = replace(self.settings, matrix={}, set=None, jobs=self.settings.jobs or 1)
+        # Were each worker to choose its own profile, a latency would depend on who took the task.
+        own = self.backends.simulator
+        simulator = replace(own, profile=own.profile_for(device))
+        if self.backends.measures(device):
+            predictor = simulator if settings.profile else own
+            yield Task(title, partial(_work, group, settings, predictor, contents), device)
+            return
+        settings = replace(settings, backend="sim")
+        for start in range(0, len(group.cases), _SIMULATIONS_A_TASK):
+            part = replace(group, cases=group.cases[start : start + _SIMULATIONS_A_TASK])
+            yield Task(title, partial(_work, part, settings, simulator, contents), None)
+
+
+def _work(
+    group: Group, settings: Settings, simulator: Simulator, contents: Mapping[str, str]
+) -> list[Finished]:
+    """Runs on a worker."""
+    backends = Backends(settings.backend, simulator, settings.xrt)
+    executor = Executor(settings, backends)
+    try:
+        for name, content in code_contents(group.cases, executor.toolchains).items():
+            if content != contents.get(name):
+                raise UnavailableError(f"{name} differs from the client's: install the same")
+        executor.require(group.cases)
+        device = group.cases[0].keys["device"]
+        if backends.needs_npu and (present := backends.default_device()) != device:
+            raise UnavailableError(f"it is tagged {device}, but its NPU is an {present}")
+        return [_for_the_client(each) for each in executor.run([group], lambda activity: None)]
+    except UnavailableError as error:
+        raise UnavailableError(f"the worker on {platform.node()}: {error}") from None
+
+
+def _for_the_client(finished: Finished) -> Finished:
+    """No row or evidence needs the programs between the passes, which are large."""
+    if not isinstance(built := finished.build, Built):
+        return finished
+    return replace(finished, build=replace(built, artifact=replace(built.artifact, stages=())))
+
+
 class Cluster:
-    """It connects when first asked, so that bad input is found first."""
+    """Its workers' NPUs, and tasks that outlive a lost worker.
+
+    It connects when first asked, so that bad input is found first.
+    """
 
     def __init__(self, address: str) -> None:
         self._address = address

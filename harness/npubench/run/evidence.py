@@ -1,8 +1,9 @@
-"""The folder that a failed case leaves: its bytes, its inputs and what came out."""
+"""The folder that a failed case leaves, with its bytes, inputs and output, and its replay."""
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from npubench.backends.interface import Evidence, Outcome
-from npubench.errors import InputError
+from npubench.backends.choice import Backends
+from npubench.backends.interface import Evidence, Lineup, Outcome
+from npubench.backends.simulated import Simulator
+from npubench.errors import InputError, UnavailableError
 from npubench.matrix.binaries import Argument, read_binaries
-from npubench.matrix.case import Case
 from npubench.matrix.keys import cells
 from npubench.npu.dtypes import DType
+from npubench.run.settings import Settings
 from npubench.simulator.binding import Binding
+from npubench.status import Status
 from npubench.toolchains.building import Built, Refused
 from npubench.toolchains.interface import Artifact
+from npubench.toolchains.saving import FAILURES_FOLDER, folder_of, keep_log
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Computation
 from npubench.workloads.storage import Storage
 from npubench.workloads.trials import Trial
 
-_FOLDER = "_failures"  # pandas passes over a name that starts with "_"
 _RECORD = "failure.json"
 _MOST_BYTES = 2 * 2**30  # for one run
 
@@ -58,19 +62,25 @@ class Keeper:
 
     results: Path
     run_id: str
-    seed: int
-    jitter: int | None
+    settings: Settings
     _bytes: int = 0
     _latest: tuple[Evidence, str] | None = None
 
-    def keep(self, built: Built, outcome: Outcome) -> str | None:
-        """Gives the folder. Cases that were launched as one share it."""
+    def keep(self, build: Built | Refused, outcome: Outcome) -> tuple[str | None, str]:
+        """Gives the folder, if there is anything to keep, and a note for the row's `detail`."""
+        under = self.results / FAILURES_FOLDER / self.run_id
+        if isinstance(build, Refused):
+            return keep_log(build, under)
+        return self._keep_launch(build, outcome, under), ""
+
+    def _keep_launch(self, built: Built, outcome: Outcome, under: Path) -> str | None:
+        """Cases that were launched as one share a folder."""
         evidence = outcome.evidence
         if self._latest and self._latest[0] is evidence:
             return self._latest[1]
         if evidence is None or self._bytes > _MOST_BYTES:
             return None
-        folder = _folder_of(built.case, self.results / _FOLDER / self.run_id)
+        folder = folder_of(built.case, under)
         try:
             _write(folder, self._record(built, outcome, evidence), built.artifact, evidence)
         except OSError as error:
@@ -84,20 +94,17 @@ class Keeper:
         self._latest = evidence, str(folder)
         return str(folder)
 
-    def keep_log(self, refused: Refused) -> str | None:
-        return keep_log(refused, self.results, self.run_id)
-
     def _record(self, built: Built, outcome: Outcome, evidence: Evidence) -> Failure:
         artifact = built.artifact
         return Failure(
             case_id=built.case.case_id,
             status=outcome.status,
             detail=outcome.detail,
-            backend=str(outcome.figures["backend"]),
+            backend=outcome.figures["backend"],
             launch=evidence.launch,
             case_before=evidence.case_before,
-            seed=self.seed,
-            jitter=self.jitter,
+            seed=self.settings.seed,
+            jitter=self.settings.jitter,
             keys=cells(artifact.keys),
             operation=built.case.workload.operation,
             exact=[trial.exact for trial in evidence.trials],
@@ -107,29 +114,6 @@ class Keeper:
             binding=artifact.binding,
             not_runnable=artifact.not_runnable,
         )
-
-
-def keep_log(refused: Refused, under: Path, run_id: str = "") -> str | None:
-    """Gives the folder with the input, the commands and the log of a compile that failed."""
-    if not refused.files:
-        return None
-    folder = _folder_of(refused.case, under / _FOLDER / run_id)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in refused.files.items():
-            (folder / name).write_text(text, "utf-8", errors="surrogateescape")
-    except OSError as error:
-        _log.warning("%s: cannot keep the compiler's log: %s", folder, error)
-        return None
-    return str(folder)
-
-
-def with_log(outcome: Outcome, folder: str | None) -> Outcome:
-    return outcome.noting(f"compile.log and commands.sh are in {folder}") if folder else outcome
-
-
-def _folder_of(case: Case, under: Path) -> Path:
-    return under / (case.compiler.folder_name if case.compiler else "") / case.case_id
 
 
 def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidence) -> None:
@@ -146,15 +130,32 @@ def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidenc
 
 
 def _array_names(number: int, operation: Computation) -> Iterator[str]:
-    numbered = [f"input{index}" for index in range(len(operation.input_shapes))]
-    for operand in {"matmul": ["a", "b"], "dispatch": numbered}.get(operation.op, ["input"]):
-        yield f"trial{number}-{operand}.npy"
-    yield f"trial{number}-expected.npy"
+    return (f"trial{number}-{name}.npy" for name in (*operation.input_names, "expected"))
 
 
 def _save(path: Path, array: NDArray[Any]) -> None:
     """The format has no bf16, so those are saved as their bits."""
     np.save(path, array.view(np.uint16) if array.dtype == DType.BF16.numpy else array)
+
+
+def replay(folder: Path, settings: Settings) -> tuple[Failure, Outcome]:
+    """What happened then, and what happens now. Nothing is compiled or saved."""
+    failure, artifact, trials = read_evidence(folder)
+    backends = Backends(settings.backend, xrt=replace(settings.xrt, warm_up_s=0))
+    if not backends.needs_npu:
+        simulator = Simulator(jitter=failure.jitter, checks=bool(trials))
+        backends = replace(backends, simulator=simulator)
+    elif not trials:
+        raise InputError(f"{folder}: a run with --timing-only leaves no inputs to give an NPU")
+    destination = backends.choose(str(artifact.keys["device"]), lambda: artifact.not_runnable)
+    if (outcome := destination.refusal()) is None:
+        launches = list(islice(cycle(trials), len(trials) + settings.repeat_check))
+        backends.simulator.prepare()
+        lineup = Lineup(launches, {artifact: failure.case_id})
+        ((_, outcome),) = destination.backend.execute([lineup], jobs=1)
+    if outcome.status == Status.SKIPPED:
+        raise UnavailableError(f"{folder} cannot be replayed here: {outcome.detail}")
+    return failure, outcome.adding(destination.backend.figures)
 
 
 def read_evidence(folder: Path) -> tuple[Failure, Artifact, list[Trial]]:

@@ -1,6 +1,7 @@
-"""Runs cases in batches, each in three phases: compile, compute the references, execute.
+"""The way of a case on this machine: it gets its back end, and is built, launched and checked.
 
-The phases never overlap, so no time that one of them records includes another's work.
+Cases go in batches, each in three phases: compile, compute the references, launch. The phases
+never overlap, so no time that one of them records includes another's work.
 """
 
 import time
@@ -9,18 +10,24 @@ from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property, partial
+from os import fspath
 
 from threadpoolctl import threadpool_limits
 
-from npubench.backends.interface import Backend, Outcome, Variants
-from npubench.cache import source_digest
-from npubench.matrix.plan import Group
-from npubench.run.repeats import repeat_bytes, repeat_trials
-from npubench.run.resources import jobs_that_fit
-from npubench.status import Status
-from npubench.toolchains.building import Built, Toolchains, Variant, build_group
+from npubench.backends.choice import Backends, Destination
+from npubench.backends.interface import Lineup, Outcome
+from npubench.backends.simulated import Simulator
+from npubench.cache import cache_limit, source_digest
+from npubench.errors import blame
+from npubench.host import Provenance, free_memory, provenance, usable_cores
+from npubench.matrix.case import Case
+from npubench.matrix.keys import KEYS
+from npubench.matrix.plan import Group, plan
+from npubench.run.settings import Settings
+from npubench.toolchains.building import Built, Refused, Toolchains, build, default_variant
 from npubench.toolchains.interface import Artifact
-from npubench.workloads.trials import Trial, make_trials
+from npubench.workloads.trials import Trial, make_trials, repeat_bytes
 from npubench.workloads.workload import Workload
 
 # So that rows keep arriving, a batch ends before the next workload once it has a workload for each
@@ -35,134 +42,197 @@ _BATCH_BYTES = 2**30
 # Trials, host buffers and the check's temporaries, as a multiple of a workload's tensors.
 _COPIES = 6
 
-Finished = tuple[Variant, Outcome]
+Announce = Callable[[str], None]  # is told what is going on, for a progress display
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`is_default`: every key that its group sweeps has the value it gets when left out."""
+
+    build: Built | Refused
+    is_default: bool
+    outcome: Outcome
+    simulated_because: str | None
+    provenance: Provenance  # of the machine that did the work
+
+
+@dataclass(frozen=True)
+class _Variant:
+    build: Built | Refused
+    is_default: bool
+    destination: Destination
+
+    def finished(self, outcome: Outcome) -> Finished:
+        outcome = outcome.adding(self.destination.backend.figures)
+        because = self.destination.simulated_because
+        return Finished(self.build, self.is_default, outcome, because, provenance())
 
 
 @dataclass
 class _Batch:
-    """Variants by workload and then by launch: those that share a binary are simulated once."""
+    """Variants by workload and by launch.
+
+    Equal launches are simulated once. An NPU times each for itself, which shows its noise.
+    """
 
     repeat_check: int
     jobs: int
     started: float = field(default_factory=time.monotonic)
-    variants: dict[Workload, dict[Hashable, list[Variant]]] = field(default_factory=dict)
-    artifacts: dict[Workload, dict[Artifact, list[Variant]]] = field(
-        default_factory=lambda: defaultdict(dict)
-    )
+    launches: dict[Workload, dict[Hashable, Artifact]] = field(default_factory=dict)
+    twins: dict[Artifact, list[_Variant]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
     workload_bytes: int = 0
     binary_bytes: int = 0
 
-    def add(self, variant: Variant, build: Built, is_measured: bool) -> None:
-        workload, artifact = build.case.workload, build.artifact
-        if workload not in self.variants:
-            self.variants[workload] = {}
+    def add(self, variant: _Variant, built: Built) -> None:
+        workload, artifact = built.case.workload, built.artifact
+        if workload not in self.launches:
+            self.launches[workload] = {}
             self.workload_bytes += _footprint(workload) + repeat_bytes(workload, self.repeat_check)
-        twins = self.variants[workload].setdefault(
-            artifact if is_measured else artifact.launch_hash, []
-        )
-        if not twins:
-            self.artifacts[workload][artifact] = twins
-        twins.append(variant)
+        launch = artifact if variant.destination.is_npu else artifact.launch_hash
+        self.twins[self.launches[workload].setdefault(launch, artifact)].append(variant)
         self.size += 1
         self.binary_bytes += len(artifact.xclbin) + len(artifact.insts)
 
-    def has_room_for(self, workload: Workload, is_measured: bool) -> bool:
+    def has_room_for(self, workload: Workload, is_npu: bool) -> bool:
         if not self.size:
             return True
         is_overdue = time.monotonic() - self.started > _MOST_SECONDS
-        if is_overdue and not (is_measured and workload in self.variants):
+        if is_overdue and not (is_npu and workload in self.launches):
             return False
-        if workload in self.variants:
+        if workload in self.launches:
             return self.size < _MOST_CASES and self.binary_bytes < _BATCH_BYTES
         return (
-            len(self.variants) < self.jobs
+            len(self.launches) < self.jobs
             and self.size < _BATCH_CASES
             and self.workload_bytes + self.binary_bytes < _BATCH_BYTES
         )
+
+    def case_ids(self, workload: Workload, is_npu: bool) -> dict[Artifact, str]:
+        firsts = {a: self.twins[a][0] for a in self.launches[workload].values()}
+        return {
+            artifact: first.build.case.case_id
+            for artifact, first in firsts.items()
+            if first.destination.is_npu == is_npu
+        }
 
 
 def _footprint(workload: Workload) -> int:
     return _COPIES * sum(workload.operation.tensor_bytes)
 
 
-@dataclass(frozen=True)
-class Runner:
-    """`announce` is told what is going on, for a progress display."""
+class Executor:
+    def __init__(self, settings: Settings, backends: Backends | None = None) -> None:
+        cache_limit()  # found later, a bad one would fail every row
+        profile = None if settings.profile is None else fspath(settings.profile)
+        simulator = Simulator(profile, settings.jitter, checks=not settings.timing_only)
+        self.settings, self.toolchains = settings, Toolchains()
+        self.backends = backends or Backends(settings.backend, simulator, settings.xrt)
+        with blame("--device"):
+            self._device = settings.device and KEYS["device"].kind.parse(settings.device)
 
-    toolchains: Toolchains
-    backend: Backend
-    seed: int
-    repeat_check: int
-    jobs: int
-    remembers: bool
-    announce: Callable[[str], None]
+    @cached_property
+    def jobs(self) -> int:
+        return self.settings.jobs or usable_cores()
 
-    def run(self, groups: Sequence[Group]) -> Generator[Finished, None, None]:
+    def default_device(self) -> str:
+        return str(self._device or self.backends.default_device())
+
+    def plan(self) -> list[Group]:
+        settings = self.settings
+        return plan(
+            settings.matrix,
+            settings.set or {},
+            settings.case_ids,
+            self.default_device,
+            settings.compilers,
+        )
+
+    def require(self, cases: Sequence[Case]) -> None:
+        """Raises UnavailableError, before any work, if something that they need is missing."""
+        self.toolchains.require(cases)
+        if (hardware := self.backends.hardware) and self.backends.needs_npu:
+            for case in cases:
+                if case.keys["device"] == hardware.npu.device:
+                    self.toolchains.require_for_npu(case)
+
+    def run(self, groups: Sequence[Group], announce: Announce) -> Generator[Finished, None, None]:
         """Yields every case once, as it finishes."""
-        batch = _Batch(self.repeat_check, self.jobs)
+        batch = _Batch(self.settings.repeat_check, self.jobs)
         with threadpool_limits(1, "blas"):
-            for group in groups:
-                for variant in build_group(group, self.toolchains):
-                    build = variant.build
-                    self.announce(f"compiling {build.case.title}")
-                    if not isinstance(build, Built):
-                        yield variant, Outcome(build.status, build.detail)
-                        continue
-                    if outcome := self._without_launch(build):
-                        yield variant, outcome
-                        continue
-                    is_measured = self.backend.measures(build.artifact)
-                    if not batch.has_room_for(build.case.workload, is_measured):
-                        yield from self._execute(batch)
-                        batch = _Batch(self.repeat_check, self.jobs)
-                    batch.add(variant, build, is_measured)
+            for variant in (each for group in groups for each in self._variants(group, announce)):
+                if isinstance(built := variant.build, Refused):
+                    yield variant.finished(Outcome(built.status, built.detail))
+                elif outcome := self._without_launch(built, variant.destination):
+                    yield variant.finished(outcome)
+                else:
+                    if not batch.has_room_for(built.case.workload, variant.destination.is_npu):
+                        yield from self._launch(batch, announce)
+                        batch = _Batch(self.settings.repeat_check, self.jobs)
+                    batch.add(variant, built)
             if batch.size:
-                yield from self._execute(batch)
+                yield from self._launch(batch, announce)
 
-    def _without_launch(self, build: Built) -> Outcome | None:
-        reason = build.artifact.not_simulated
-        if reason and self.backend.columns(build.case)["backend"] == "sim":
-            return Outcome(Status.SKIPPED, f"not simulated: {reason}")
-        key = self._trials_key(build.case.workload)
-        return self.backend.recall(build.artifact, key) if key else None
+    def _variants(self, group: Group, announce: Announce) -> Iterator[_Variant]:
+        defaults = default_variant(group, self.toolchains)
+        for case in group.cases:
+            announce(f"compiling {case.title}")
+            why_not_runnable = partial(self.toolchains.for_case(case).why_not_runnable, case)
+            destination = self.backends.choose(str(case.keys["device"]), why_not_runnable)
+            result = build(case, self.toolchains)
+            is_default = all(result.keys.get(key) == defaults.get(key) for key in group.swept)
+            yield _Variant(result, is_default, destination)
+
+    def _without_launch(self, built: Built, destination: Destination) -> Outcome | None:
+        if refusal := destination.refusal(built.artifact.not_simulated):
+            return refusal
+        if destination.is_npu or not (key := self._trials_key(built.case.workload)):
+            return None
+        return self.backends.simulator.recall(built.artifact, key)
 
     def _trials_key(self, workload: Workload) -> list[str]:
-        if not (self.remembers and self.backend.checks):
+        settings = self.settings
+        if settings.timing_only or not settings.cache:
             return []
-        return [workload.mlir, str(self.seed), str(self.repeat_check), source_digest("run")]
+        return [workload.mlir, str(settings.seed), str(settings.repeat_check), source_digest("run")]
 
-    def _execute(self, batch: _Batch) -> Iterator[Finished]:
-        jobs = jobs_that_fit(self.jobs, max(map(_footprint, batch.variants)))
-        ready = []
-        twins: dict[Artifact, list[Variant]] = {}
-        for workload, reference in self._references(batch, jobs).items():
-            artifacts = batch.artifacts[workload]
+    def _launch(self, batch: _Batch, announce: Announce) -> Iterator[Finished]:
+        # Half of the free memory is left for the references and for other programs.
+        jobs = max(1, min(self.jobs, free_memory() // 2 // max(map(_footprint, batch.launches))))
+        trials = {}
+        for workload, reference in self._references(batch, jobs, announce).items():
             try:
-                case_ids = {a: same[0].build.case.case_id for a, same in artifacts.items()}
-                ready.append(Variants(reference.result(), case_ids, self._trials_key(workload)))
-                twins |= artifacts
+                trials[workload] = reference.result()
             except Exception as fault:
-                outcome = Outcome.of_fault(fault)
-                yield from ((variant, outcome) for same in artifacts.values() for variant in same)
-        self.announce("running and checking")
-        with closing(self.backend.execute(ready, jobs)) as executions:
-            for artifact, outcome in executions:
-                yield from ((variant, outcome) for variant in twins[artifact])
+                for artifact in batch.launches[workload].values():
+                    yield from (v.finished(Outcome.of_fault(fault)) for v in batch.twins[artifact])
+        announce("running and checking")
+        # All simulation ends before any timing starts, since the two would share DRAM.
+        for backend, is_npu in ((self.backends.simulator, False), (self.backends.hardware, True)):
+            lineups = [
+                Lineup(trials[workload], case_ids, self._trials_key(workload))
+                for workload in trials
+                if (case_ids := batch.case_ids(workload, is_npu))
+            ]
+            if backend and lineups:
+                with closing(backend.execute(lineups, jobs)) as launched:
+                    for artifact, outcome in launched:
+                        yield from (variant.finished(outcome) for variant in batch.twins[artifact])
 
     def _trials(self, workload: Workload) -> list[Trial]:
-        if not self.backend.checks:
+        if self.settings.timing_only:
             return []
-        repeats = repeat_trials(workload, self.seed, self.repeat_check)
-        return make_trials(workload, self.seed) + repeats
+        return make_trials(workload, self.settings.seed, self.settings.repeat_check)
 
-    def _references(self, batch: _Batch, jobs: int) -> dict[Workload, Future[list[Trial]]]:
+    def _references(
+        self, batch: _Batch, jobs: int, announce: Announce
+    ) -> dict[Workload, Future[list[Trial]]]:
         pool = ThreadPoolExecutor(jobs)
         try:
-            futures = {w: pool.submit(self._trials, w) for w in batch.variants}
-            self.announce(self.backend.preparation)
-            self.backend.prepare()
-            self.announce("computing references with IREE")
+            futures = {workload: pool.submit(self._trials, workload) for workload in batch.launches}
+            announce(self.backends.simulator.preparation)
+            self.backends.simulator.prepare()
+            announce("computing references with IREE")
             pool.shutdown()
             return futures
         finally:

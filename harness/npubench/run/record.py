@@ -1,21 +1,36 @@
-"""Turns what a place finishes into saved rows."""
+"""Turns finished cases into saved rows."""
 
 import secrets
+import shlex
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Self
 
+import numpy as np
+
+from npubench.backends.interface import Figures
+from npubench.matrix.case import Case
+from npubench.matrix.keys import as_text, cells
 from npubench.matrix.plan import Group
-from npubench.run.evidence import Keeper, with_log
-from npubench.run.places import Announce, Place, Result
-from npubench.run.rows import RowMaker
-from npubench.run.settings import Settings
+from npubench.matrix.reading import NO_MATRIX
+from npubench.run.evidence import Keeper
+from npubench.run.execute import Announce, Executor, Finished
+from npubench.run.settings import FLAGS
+from npubench.simulator.profile import shipped_names
+from npubench.status import Status
 from npubench.store.folder import RunWriter, new_run_id
-from npubench.store.row import Row
+from npubench.store.row import REWRITE_COLUMNS, Cells, Row, reproducing
+from npubench.text import spell_shape
 from npubench.toolchains.building import Built
+from npubench.workloads.operations import Computation
+
+_NOT_LAUNCHED: Figures = {"cached": False, "checks": 0, "failures": 0}
 
 
-class Run:
+class Recorder:
     """Rows under one `run_id`. Each is saved as it finishes, whatever happens afterwards.
 
     `earlier` are the rows that the run has already. It adds a file and rewrites none.
@@ -23,17 +38,16 @@ class Run:
 
     def __init__(
         self,
-        settings: Settings,
-        place: Place,
+        executor: Executor,
+        results: Path,
         run_id: str | None = None,
-        earlier: Sequence[Row] = (),
+        earlier: Sequence[Cells] = (),
     ) -> None:
-        self._settings, self._place = settings, place
-        run_id = run_id or new_run_id()
-        name = f"{run_id}+{secrets.token_hex(4)}" if earlier else run_id
-        self._writer = RunWriter(settings.results, name)
-        self._keeper = Keeper(settings.results, run_id, settings.seed, settings.jitter)
-        self._make_row = RowMaker({"run_id": run_id, "seed": settings.seed}, settings.flags)
+        self._executor, self._settings = executor, executor.settings
+        self._run_id = run_id or new_run_id()
+        name = f"{self._run_id}+{secrets.token_hex(4)}" if earlier else self._run_id
+        self._writer = RunWriter(results, name)
+        self._keeper = Keeper(results, self._run_id, self._settings)
         # A commit that left the compiler as it was must not split the run in two.
         self._commits = {row["compiler"]: row["commit"] for row in earlier}
 
@@ -47,25 +61,99 @@ class Run:
     def rows(
         self, groups: Sequence[Group], announce: Announce = lambda activity: None
     ) -> Generator[Row, None, None]:
-        with closing(self._place.results(groups, announce)) as results:
-            for result in results:
-                row = self._row(result)
-                self._writer.append(row)
+        with closing(self._executor.run(groups, announce)) as cases:
+            for finished in cases:
+                row = self._row(finished)
+                self._writer.append(row.cells())
                 yield row
 
-    def _row(self, result: Result) -> Row:
-        build, outcome = result.variant.build, result.outcome
+    def _row(self, finished: Finished) -> Row:
+        build, case, outcome = finished.build, finished.build.case, finished.outcome
+        if finished.simulated_because and isinstance(build, Built):
+            outcome = outcome.noting(f"simulated, because {finished.simulated_because}")
+        evidence, note = self._keeper.keep(build, outcome)
+        detail = outcome.noting(note).detail
+        command = self._command(case, outcome.figures["backend"])
+        figures: Figures = {**_NOT_LAUNCHED, **outcome.figures}
+        row = Row(
+            run_id=self._run_id,
+            timestamp=datetime.now(UTC),
+            case_id=case.case_id,
+            compiler=case.label,
+            commit=self._commit(case),
+            workload=case.title,
+            keys=cells(build.keys),
+            is_default=finished.is_default,
+            status=outcome.status,
+            detail=detail + reproducing(command) if outcome.status == Status.MISMATCH else detail,
+            simulated_because=finished.simulated_because,
+            seed=self._settings.seed,
+            command=command,
+            evidence=evidence,
+            **figures,
+            **finished.provenance,
+        )
         if isinstance(build, Built):
-            evidence = self._keeper.keep(build, outcome)
-        else:
-            evidence = self._keeper.keep_log(build)
-            outcome = with_log(outcome, evidence)
-        label, toolchains = build.case.label, self._place.toolchains
-        if label not in self._commits:
-            self._commits[label] = self._settings.commit or toolchains.for_case(build.case).commit
-        return {
-            **result.provenance,
-            **self._make_row(result.variant, outcome, result.columns),
-            "commit": self._commits[label],
-            "evidence": evidence,
-        }
+            row = _with_build(row, build)
+        if outcome.status == Status.OK:
+            row = _with_timing(row, case.workload.operation, outcome.samples_us)
+        return row
+
+    def _commit(self, case: Case) -> str | None:
+        if case.label not in self._commits:
+            toolchain = self._executor.toolchains.for_case(case)
+            self._commits[case.label] = self._settings.commit or toolchain.commit
+        commit = self._commits[case.label]
+        return None if commit is None else str(commit)
+
+    def _command(self, case: Case, backend: str) -> str:
+        """It spells the case out, so it needs no matrix file, which may change or never exist.
+
+        It also names what this machine would settle by itself, and another machine otherwise.
+        """
+        device, words = str(case.keys["device"]), ["npubench", "run", NO_MATRIX]
+        for name, cell in cells(case.asked).items():
+            words += ["--set", f"{name}={as_text(cell)}"]
+        if case.compiler:
+            words += ["--compiler", f"{case.compiler.label}={case.compiler.root}"]
+        if "device" not in case.asked:
+            words += ["--device", device]  # unlike the key, this leaves the case's id as it is
+        if (given := self._settings.profile) is not None:
+            is_shipped = str(given) in shipped_names()
+            words += ["--profile", str(given if is_shipped else Path(given).absolute())]
+        elif backend == "sim":
+            words += ["--profile", self._executor.backends.simulator.profile_for(device).name]
+        words += ["--seed", str(self._settings.seed), "--backend", backend]
+        for name, flag in FLAGS.items():
+            words += self._settings.typed(name) if flag.in_command else []
+        return shlex.join(words)
+
+
+def _with_build(row: Row, built: Built) -> Row:
+    artifact, counted = built.artifact, built.artifact.rewrites
+    return replace(
+        row,
+        padded_shape=spell_shape(artifact.padded_shape),
+        counts=built.counts,
+        rewrites={
+            key: counted.get(key, 0)
+            for key in REWRITE_COLUMNS
+            if key in artifact.keys and counted is not None
+        },
+        binary_hash=artifact.binary_hash,
+        launch_hash=artifact.launch_hash,
+        compile_s=artifact.compile_s,
+    )
+
+
+def _with_timing(row: Row, operation: Computation, samples_us: Sequence[float]) -> Row:
+    lower, median, upper = np.percentile(samples_us, (25, 50, 75)).tolist()
+    nanoseconds = median * 1000
+    return replace(
+        row,
+        latency_us=median,
+        samples_us=list(samples_us),
+        spread_us=upper - lower,
+        gops=operation.operation_count / nanoseconds if operation.operation_count else None,
+        gb_per_s=sum(operation.tensor_bytes) / nanoseconds,
+    )

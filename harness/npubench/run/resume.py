@@ -1,25 +1,45 @@
 """What a run was started with, so that `--resume` finds it and continues under the same terms."""
 
+import hashlib
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from npubench.backends.remembering import simulator_digest
+from npubench.cache import source_digest
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
-from npubench.run.terms import Terms
+from npubench.matrix.case import Case
+from npubench.matrix.reading import NO_MATRIX
+from npubench.matrix.subsets import Shard
+from npubench.run.execute import Executor
+from npubench.run.settings import FLAGS, Settings, flag_name
 from npubench.store.folder import RunWriter, load, new_run_id
-from npubench.store.row import SCHEMA, Row
+from npubench.store.row import SCHEMA, Cells
+from npubench.toolchains.building import Toolchains
 
 _FOLDER = "_runs"  # pandas passes over a name that starts with "_"
 
 _log = logging.getLogger(__name__)
+
+
+class Terms(BaseModel):
+    """Two runs are of one matrix if they share a name, and continue each other if all else agrees.
+
+    `flags` hold values as typed, and `contents` hashes, under names that a message can use.
+    """
+
+    names: list[str]
+    flags: dict[str, str | None]
+    contents: dict[str, str]
 
 
 class _Record(Terms):
@@ -29,8 +49,38 @@ class _Record(Terms):
 @dataclass(frozen=True)
 class Earlier:
     run_id: str
-    rows: list[Row]
+    rows: list[Cells]
     record: _Record
+
+
+def terms_of(executor: Executor, cases: Sequence[Case]) -> Terms:
+    settings, backends = executor.settings, executor.backends
+    devices = {str(case.keys["device"]) for case in cases}
+    contents = code_contents(cases, executor.toolchains)
+    contents |= _file_contents(cases, executor.toolchains)
+    for device in devices:
+        profile = backends.simulator.profile_for(device)
+        contents[f"the timing profile for {device}"] = _digest([profile.model_dump_json()])
+    flags = {
+        "--seed": str(settings.seed),
+        "--backend": "xrt" if any(map(backends.measures, devices)) else "sim",
+        "--compiler": ", ".join(compiler.label for compiler in settings.compilers) or None,
+    }
+    for name in (name for name, flag in FLAGS.items() if flag.in_terms):
+        words = settings.typed(name)
+        flags[flag_name(name)] = "".join(words[1:]) if words else None
+    return Terms(names=list(_names(settings, cases)), flags=flags, contents=contents)
+
+
+def code_contents(cases: Sequence[Case], toolchains: Toolchains) -> dict[str, str]:
+    contents = {}
+    for label, case in {case.label: case for case in cases}.items():
+        if label == "builtin":
+            packages = ("compiler", "npu", "toolchains", "kernels")
+            contents["npubench's compiler"] = source_digest(*packages)
+        elif case.compiler:  # its revision includes a hash of its files
+            contents[f"the compiler {label}"] = str(toolchains.for_case(case).commit)
+    return contents | {"npubench's simulator or check": simulator_digest()}
 
 
 def find_earlier(results: Path, terms: Terms) -> Earlier | None:
@@ -111,3 +161,34 @@ def _differing(then: Mapping[str, object], now: Mapping[str, object]) -> Iterato
 
 def _spelled(flag: str, value: str | None) -> str:
     return f"without {flag}" if value is None else f"with {flag} {value}".rstrip()
+
+
+def _names(settings: Settings, cases: Sequence[Case]) -> Iterator[str]:
+    """The cases find a matrix that has moved, and the path one that has been edited."""
+    yield _digest(case.case_id for case in cases)
+    if not isinstance(matrix := settings.matrix, Mapping) and matrix != NO_MATRIX:
+        place = Path(matrix).resolve() if Path(matrix).is_file() else matrix
+        shard = None if settings.shard is None else Shard.parse(settings.shard)
+        part = sorted((settings.set or {}).items()), settings.filters, shard
+        yield _digest([repr((str(place), *part, sorted(settings.case_ids)))])
+
+
+def _file_contents(cases: Sequence[Case], toolchains: Toolchains) -> dict[str, str]:
+    """What the rows depend on, although no case's id does."""
+    parts: dict[str, set[str | bytes]] = defaultdict(set)
+    for case in cases:
+        if "mlir" in case.asked:
+            parts[f"the MLIR of {case.title}"].add(case.workload.mlir)
+        if case.binaries:
+            parts[f"a binary of {case.title}"] |= {case.binaries.xclbin, case.binaries.insts}
+        if "device" not in case.asked:
+            parts["the default device"].add(str(case.keys["device"]))
+        for name, digest in toolchains.for_case(case).inputs(case).items():
+            parts[name].add(digest)
+    return {name: _digest(contents) for name, contents in parts.items()}
+
+
+def _digest(parts: Iterable[str | bytes]) -> str:
+    """Whatever their order."""
+    encoded = {p if isinstance(p, bytes) else p.encode(errors="replace") for p in parts}
+    return hashlib.sha256(b"\0".join(sorted(encoded))).hexdigest()[:16]

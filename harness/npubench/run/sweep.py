@@ -2,11 +2,11 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from pathlib import Path
 
 import pandas as pd
 
@@ -14,114 +14,100 @@ from npubench.errors import InputError
 from npubench.matrix.case import Case
 from npubench.matrix.cost import estimate
 from npubench.matrix.filtering import parse_filter
-from npubench.matrix.plan import Group, plan
-from npubench.matrix.reading import MatrixSource
-from npubench.matrix.subsets import only
+from npubench.matrix.plan import Group
+from npubench.matrix.subsets import Shard, only
 from npubench.progress import progress_bar
-from npubench.run.cluster import Cluster
-from npubench.run.places import Here, Place
-from npubench.run.record import Run
-from npubench.run.remote import Remote
-from npubench.run.resume import Earlier, begin, find_earlier
+from npubench.run.cluster import Cluster, ClusterExecutor
+from npubench.run.execute import Executor
+from npubench.run.record import Recorder
+from npubench.run.resume import Earlier, Terms, begin, find_earlier, terms_of
 from npubench.run.settings import Settings
-from npubench.run.terms import Terms, terms_of
 from npubench.store.export import export, prepare_export
-from npubench.store.row import Row, to_frame, to_table
+from npubench.store.row import Cells, to_frame, to_table
 
 _log = logging.getLogger(__name__)
 
-_Identity = tuple[object, object]  # a case's id, and its compiler's label
 
-
-def run_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
-    """One row a finished case and build, in the matrix's order."""
+def run_sweep(settings: Settings) -> pd.DataFrame:
+    """One row a finished case and build, in the matrix's order. A dry run gives its estimate."""
     deadline = time.monotonic() + (settings.max_time_s or math.inf)
-    with _place(settings) as place:
-        groups = _wanted(matrix, settings, place)
+    with _executor(settings) as executor:
+        sweep = _Sweep(executor, _wanted(executor))
+        if settings.dry_run:
+            return sweep.estimate()
         if settings.output:
-            prepare_export(settings.output)
-        sweep = _Sweep(settings, place, groups, {})
-        if groups:
-            sweep.run(matrix, deadline)
-    identities = map(_identity, _cases(groups))
-    table = to_table([sweep.rows[each] for each in identities if each in sweep.rows])
+            prepare_export(Path(settings.output))
+        if sweep.groups:
+            sweep.run(deadline)
+    table = to_table(sweep.rows)
     if settings.output:
-        export(table, settings.output)
+        export(table, Path(settings.output))
     return to_frame(table)
 
 
-def estimate_sweep(matrix: MatrixSource, settings: Settings) -> pd.DataFrame:
-    """One row on what `run_sweep` would do. It saves nothing."""
-    with _place(settings) as place:
-        sweep = _Sweep(settings, place, _wanted(matrix, settings, place), {})
-        if settings.resume and sweep.groups:
-            sweep.take_up(sweep.terms(matrix))
-        jobs = settings.jobs or os.cpu_count() or 1
-        repeats = None if settings.timing_only else settings.repeat_check
-        cost = estimate(
-            sweep.rest, jobs, repeats, place.measures, settings.xrt.warm_up_s, settings.xrt.sample_s
-        )
-    return pd.DataFrame([asdict(cost)])
-
-
-@dataclass(frozen=True)
 class _Sweep:
-    settings: Settings
-    place: Place
-    groups: Sequence[Group]
-    rows: dict[_Identity, Row]  # those that are saved
+    def __init__(self, executor: Executor, groups: Sequence[Group]) -> None:
+        self._executor, self._settings, self.groups = executor, executor.settings, groups
+        self._results = Path(executor.settings.results)
+        self._saved: dict[tuple[object, object], Cells] = {}  # by case id and compiler
 
     @property
-    def rest(self) -> list[Group]:
-        if not self.rows:
-            return [*self.groups]
-        return only(self.groups, lambda case: _identity(case) not in self.rows)
+    def rows(self) -> list[Cells]:
+        identities = ((case.case_id, case.label) for case in _cases(self.groups))
+        return [self._saved[each] for each in identities if each in self._saved]
 
-    def terms(self, matrix: MatrixSource) -> Terms:
-        place = self.place
-        return terms_of(
-            matrix, self.settings, _cases(self.groups), place.toolchains, place.measures
+    def estimate(self) -> pd.DataFrame:
+        settings, executor = self._settings, self._executor
+        if settings.resume and self.groups:
+            self._take_up(terms_of(executor, _cases(self.groups)))
+        cost = estimate(
+            self._rest,
+            executor.jobs,
+            None if settings.timing_only else settings.repeat_check,
+            executor.backends.measures,
+            settings.warm_up,
+            settings.sample_time,
         )
+        return pd.DataFrame([asdict(cost)])
 
-    def take_up(self, terms: Terms) -> Earlier | None:
-        earlier = find_earlier(self.settings.results, terms)
-        if earlier is None:
-            _log.warning(
-                "%s has no run of this matrix to resume, so all is to do.", self.settings.results
-            )
-            return None
-        self.rows.update({(row["case_id"], row["compiler"]): row for row in earlier.rows})
-        _log.warning("Resuming run %s: %s.", earlier.run_id, self._progress)
-        return earlier
-
-    def run(self, matrix: MatrixSource, deadline: float) -> None:
-        terms = self.terms(matrix)
-        earlier = self.take_up(terms) if self.settings.resume else None
-        if rest := _cases(self.rest):
-            self.place.require(rest)
-        with begin(self.settings.results, terms, earlier) as run_id:
+    def run(self, deadline: float) -> None:
+        terms = terms_of(self._executor, _cases(self.groups))
+        earlier = self._take_up(terms) if self._settings.resume else None
+        if rest := _cases(self._rest):
+            self._executor.require(rest)
+        with begin(self._results, terms, earlier) as run_id:
             try:
-                with Run(self.settings, self.place, run_id, [*self.rows.values()]) as run:
-                    self._save_rest(run, deadline)
+                saved = [*self._saved.values()]
+                with Recorder(self._executor, self._results, run_id, saved) as recorder:
+                    self._save_rest(recorder, deadline)
             finally:
-                if self.rows and self.rest:
+                if self._saved and self._rest:
                     _log.warning(
                         "Run %s is not finished: %s. Add --resume to do the rest.",
                         run_id,
                         self._progress,
                     )
 
-    def _save_rest(self, run: Run, deadline: float) -> None:
-        if not (rest := self.rest):
+    def _take_up(self, terms: Terms) -> Earlier | None:
+        earlier = find_earlier(self._results, terms)
+        if earlier is None:
+            _log.warning("%s has no run of this matrix to resume, so all is to do.", self._results)
+            return None
+        self._saved |= {(row["case_id"], row["compiler"]): row for row in earlier.rows}
+        _log.warning("Resuming run %s: %s.", earlier.run_id, self._progress)
+        return earlier
+
+    def _save_rest(self, recorder: Recorder, deadline: float) -> None:
+        if not (rest := self._rest):
             return
         remembered = 0
         with (
             progress_bar(len(_cases(rest))) as bar,
-            closing(run.rows(rest, bar.announce)) as finished,
+            closing(recorder.rows(rest, bar.announce)) as rows,
         ):
-            for row in finished:
-                self.rows[row["case_id"], row["compiler"]] = row
-                remembered += bool(row["cached"])
+            for row in rows:
+                self._saved[row.case_id, row.compiler] = row.cells()
+                remembered += bool(row.cached)
                 bar.advance()
                 if time.monotonic() > deadline:
                     break
@@ -131,36 +117,38 @@ class _Sweep:
             )
 
     @property
+    def _rest(self) -> list[Group]:
+        if not self._saved:
+            return [*self.groups]
+        return only(self.groups, lambda case: (case.case_id, case.label) not in self._saved)
+
+    @property
     def _progress(self) -> str:
-        total = len(_cases(self.groups))
-        return f"{total - len(_cases(self.rest)):,} of {total:,} cases are saved"
+        return f"{len(self.rows):,} of {len(_cases(self.groups)):,} cases are saved"
 
 
 @contextmanager
-def _place(settings: Settings) -> Iterator[Place]:
+def _executor(settings: Settings) -> Iterator[Executor]:
     if settings.scheduler is None:
-        yield Here(settings, settings.selection)
+        yield Executor(settings)
         return
     with closing(Cluster(settings.scheduler)) as cluster:
-        yield Remote(settings, cluster)
+        yield ClusterExecutor(settings, cluster)
 
 
-def _wanted(matrix: MatrixSource, settings: Settings, place: Place) -> list[Group]:
+def _wanted(executor: Executor) -> list[Group]:
+    settings = executor.settings
     tests = [parse_filter(expression) for expression in settings.filters]
-    case_ids = frozenset(settings.case_ids)
-    groups = plan(matrix, settings.overrides, case_ids, place.default_device, settings.compilers)
+    shard = None if settings.shard is None else Shard.parse(settings.shard)
+    groups = executor.plan()
     for expression, test in zip(settings.filters, tests, strict=True):
         count = len(_cases(groups))
         if not (groups := only(groups, test)):
             raise InputError(f"--filter '{expression}' matches none of the {count:,} cases")
-    if settings.shard and not (groups := settings.shard.of(groups)):
+    if shard and not (groups := shard.of(groups)):
         _log.warning("This shard is empty, since there are more shards than workloads.")
     return groups
 
 
 def _cases(groups: Sequence[Group]) -> list[Case]:
     return [case for group in groups for case in group.cases]
-
-
-def _identity(case: Case) -> _Identity:
-    return case.case_id, case.label

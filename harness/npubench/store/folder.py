@@ -22,7 +22,8 @@ import pyarrow.parquet as pq
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
 from npubench.store.exclusions import excluded_runs
-from npubench.store.row import ROW_IDENTITY, SCHEMA, SCHEMA_VERSION, Row, to_frame, to_table
+from npubench.store.migrations import migrated
+from npubench.store.row import ROW_IDENTITY, SCHEMA, Cells, to_frame, to_table
 
 # Imported rows have no date. This column, which only they have, keeps their order.
 IMPORT_ORDER = "import_order"
@@ -44,12 +45,12 @@ class RunWriter:
         self._parts = folder / run_id
         self._retired_parts = folder / f"_{run_id}"
         self._merged = folder / f"{run_id}.parquet"
-        self._rows: list[Row] = []
+        self._rows: list[Cells] = []
 
     def __enter__(self) -> Self:
         return self
 
-    def append(self, row: Row) -> None:
+    def append(self, row: Cells) -> None:
         try:
             self._parts.mkdir(exist_ok=True)
             with atomic_write(self._parts / f"{len(self._rows):06}.parquet") as file:
@@ -62,12 +63,8 @@ class RunWriter:
         self._rows.append(row)
 
     def __exit__(self, *exception: object) -> None:
-        if not self._rows:
-            return
-        try:
-            self._merge()
-        except OSError as error:
-            _log.warning("%s stays one file a case: %s", self._parts, error.strerror or error)
+        if self._rows:
+            self._merge(to_table(self._rows))
 
     def finish_for_killed(self) -> None:
         """Merges the rows that a dead process of the same name left."""
@@ -75,13 +72,18 @@ class RunWriter:
             return
         if self._retired_parts.exists():
             self._retired_parts.rename(self._parts)
-        with self:
-            for table in filter(None, map(_read_or_skip, sorted(_parquet_files(self._parts)))):
-                self._rows += table.to_pylist()
+        if parts := list(filter(None, map(_read_or_skip, sorted(_parquet_files(self._parts))))):
+            self._merge(pa.concat_tables(parts, promote_options="default"))
 
-    def _merge(self) -> None:
+    def _merge(self, rows: pa.Table) -> None:
+        try:
+            self._replace_parts(rows)
+        except OSError as error:
+            _log.warning("%s stays one file a case: %s", self._parts, error.strerror or error)
+
+    def _replace_parts(self, rows: pa.Table) -> None:
         with atomic_write(self._merged) as file:
-            pq.write_table(to_table(self._rows), file, compression="zstd")
+            pq.write_table(rows, file, compression="zstd")
             # A full disk must show before the parts are touched.
             file.flush()
             os.fsync(file.fileno())
@@ -138,9 +140,6 @@ def _read(path: Path) -> pa.Table:
         table = file.read(use_threads=False)
     if not {*ROW_IDENTITY, "schema_version"} <= set(table.column_names):
         raise ValueError("it holds no npubench results")
+    table = migrated(table)
     wanted = pa.schema([_FIELDS.get(field.name, field) for field in table.schema])
-    if wanted != table.schema:
-        table = table.cast(wanted)
-    if any(version.as_py() != SCHEMA_VERSION for version in table["schema_version"].unique()):
-        raise ValueError(f"its schema version is not {SCHEMA_VERSION}: upgrade npubench")
-    return table
+    return table if wanted == table.schema else table.cast(wanted)

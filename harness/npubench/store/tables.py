@@ -29,7 +29,8 @@ RUNTIME = ("xrt_version", "driver_version", "firmware_version")
 JITTER = "+jitter"  # ends the `timing_profile` of a run with --jitter
 
 _TEXTS = (
-    *("run_id", "case_id", "compiler", "commit", "name", "workload", "device", "binary_hash"),
+    *("run_id", "case_id", "compiler", "commit", "name", "workload", "device"),
+    *("binary_hash", "launch_hash"),
     *("backend", "latency_source", "timing_profile", "status", "detail", *MACHINE, *RUNTIME),
 )
 _SOURCE_OF_BACKEND = {"sim": MODEL, "xrt": MEASURED}

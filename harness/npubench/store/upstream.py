@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,10 +13,12 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, Validatio
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder, read_bounded
+from npubench.npu.device import DEVICES
 from npubench.status import Status
 from npubench.store.folder import IMPORT_ORDER, load
-from npubench.store.row import SCHEMA_VERSION, Row, to_table
+from npubench.store.row import Row, to_table
 from npubench.store.tables import MEASURED, parse_json
+from npubench.text import spell_shape
 
 COMPILER = "iree-amd-aie"
 _MOST_MIB = 64
@@ -58,7 +59,7 @@ def import_history(path: Path, folder: Path) -> tuple[int, int]:
     if added:
         rows = [(i, _row(run_ids[i], entries[i], test)) for i in added for test in entries[i].tests]
         order = pa.array([shift + index for index, _ in rows], pa.int64())
-        table = to_table([row for _, row in rows]).append_column(IMPORT_ORDER, order)
+        table = to_table([row.cells() for _, row in rows]).append_column(IMPORT_ORDER, order)
         name = _digest([run_ids[index] for index in added])
         with atomic_write(folder / f"import-{name}.parquet") as file:
             pq.write_table(table, file, compression="zstd")
@@ -93,21 +94,22 @@ def _digest(content: object) -> str:
 
 
 def _row(run_id: str, entry: _Entry, test: _Test) -> Row:
-    device = re.search(r"npu[14]", test.name)
-    row = {
-        "run_id": run_id,
-        **dict.fromkeys(("case_id", "name", "workload"), test.name),
-        "compiler": COMPILER,
-        "commit": entry.commit_hash,
-        "device": device and device[0],
-        "grid": f"{test.n_rows}x{test.n_cols}" if test.n_rows and test.n_cols else None,
-        "backend": "xrt",
-        "latency_source": MEASURED,
-        "processor": entry.cpu,
-        "schema_version": SCHEMA_VERSION,
-    }
-    if not test.time_mean:
-        return {**row, "status": Status.SKIPPED, "detail": "The history holds no time for it"}
-    latency = test.time_mean * _MICROSECONDS[test.time_mean_unit]
-    gops = test.total_ops / latency / 1000 if test.total_ops else None
-    return {**row, "status": Status.OK, "detail": "", "latency_us": latency, "gops": gops}
+    device = next((name for name in DEVICES if name in test.name), None)
+    grid = spell_shape((test.n_rows, test.n_cols)) if test.n_rows and test.n_cols else None
+    keys = {"name": test.name, "device": device, "grid": grid}
+    latency = test.time_mean * _MICROSECONDS[test.time_mean_unit] if test.time_mean else None
+    return Row(
+        run_id=run_id,
+        case_id=test.name,
+        compiler=COMPILER,
+        commit=entry.commit_hash,
+        workload=test.name,
+        keys={name: cell for name, cell in keys.items() if cell},
+        backend="xrt",
+        latency_source=MEASURED,
+        status=Status.OK if latency else Status.SKIPPED,
+        detail="" if latency else "The history holds no time for it",
+        latency_us=latency,
+        gops=test.total_ops / latency / 1000 if latency and test.total_ops else None,
+        processor=entry.cpu,
+    )

@@ -7,40 +7,40 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.backends.choice import Selection
 from npubench.errors import InputError
 from npubench.matrix.case import Case
 from npubench.matrix.keys import as_text, cells
 from npubench.matrix.plan import Group, plan
 from npubench.matrix.reading import MatrixSource
-from npubench.run.record import Run
+from npubench.run.execute import Executor
+from npubench.run.record import Recorder
 from npubench.store.row import to_frame, to_table
 
 
 @dataclass(frozen=True)
 class Bench:
-    _run: Run
-    _selection: Selection
+    _recorder: Recorder
+    _executor: Executor
 
     def run(self, group: Group) -> "pd.Series[Any]":
         """`group` has one case."""
-        self._selection.backend.require(group.cases)
-        return to_frame(to_table(list(self._run.rows([group])))).iloc[0]
+        self._executor.require(group.cases)
+        return to_frame(to_table([row.cells() for row in self._recorder.rows([group])])).iloc[0]
 
     def run_keys(self, keys: Mapping[str, object]) -> "pd.Series[Any]":
-        groups = plan({"workload": [keys]}, {}, default_device=self._selection.default_device)
+        groups = plan({"workload": [keys]}, {}, default_device=self._executor.default_device)
         if (count := sum(len(group.cases) for group in groups)) > 1:
             raise InputError(f"npu_run takes one case, not {count}: sweep with npu_matrix")
         return self.run(groups[0])
 
 
 def named_cases(
-    matrix: MatrixSource, overrides: Mapping[str, object], folder: Path, selection: Selection
+    matrix: MatrixSource, overrides: Mapping[str, object], folder: Path, executor: Executor
 ) -> dict[str, Group]:
     """A group of one for each case. A file's name is relative to `folder`."""
     if not isinstance(matrix, Mapping) and (folder / matrix).is_file():
         matrix = folder / matrix
-    groups = plan(matrix, overrides, default_device=selection.default_device)
+    groups = plan(matrix, overrides, default_device=executor.default_device)
     has_devices = len({group.cases[0].keys["device"] for group in groups}) > 1
     named = {}
     for group in groups:

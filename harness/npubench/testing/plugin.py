@@ -13,10 +13,10 @@ from npubench.testing import summary
 if TYPE_CHECKING:
     from pandas import Series
 
-    from npubench.backends.choice import Selection
+    from npubench.run.execute import Executor
     from npubench.testing.bench import Bench
 
-_SELECTION = pytest.StashKey["Selection"]()
+_EXECUTOR = pytest.StashKey["Executor"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,30 +37,31 @@ def wants_npu(config: pytest.Config) -> bool:
     return bool(config.getoption("hw") or config.getoption("require_hw"))
 
 
-def _selection(config: pytest.Config) -> "Selection":
-    from npubench.backends.choice import Selection
-    from npubench.backends.xrt.options import XrtOptions
+def _executor(config: pytest.Config) -> "Executor":
+    from npubench.run.execute import Executor
+    from npubench.run.settings import Settings
 
-    if _SELECTION not in config.stash:
+    if _EXECUTOR not in config.stash:
         name = "xrt" if config.getoption("require_hw") else "auto" if wants_npu(config) else "sim"
-        config.stash[_SELECTION] = Selection(name, xrt=XrtOptions(config.getoption("xrt_python")))
-    return config.stash[_SELECTION]
+        settings = Settings(backend=name, xrt_python=config.getoption("xrt_python"))
+        config.stash[_EXECUTOR] = Executor(settings)
+    return config.stash[_EXECUTOR]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    if config.getoption("require_hw") and (reason := _selection(config).why_no_npu):
+    if config.getoption("require_hw") and (reason := _executor(config).backends.why_no_npu):
         pytest.exit(f"--require-hw: {reason}", pytest.ExitCode.TESTS_FAILED)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
     if not wants_npu(config):
         return None
-    selection = _selection(config)
-    if reason := selection.why_no_npu:
+    backends = _executor(config).backends
+    if reason := backends.why_no_npu:
         return f"npubench: SIMULATING, because {reason}"
-    return f"npubench: using the NPU, an {selection.default_device()}"
+    return f"npubench: using the NPU, an {backends.default_device()}"
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -71,9 +72,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
     if len(marker.args) != 1 or "npu_row" not in metafunc.fixturenames:
         pytest.fail("npu_matrix takes one matrix, and its test the fixture npu_row", pytrace=False)
-    folder, selection = metafunc.definition.path.parent, _selection(metafunc.config)
+    folder, executor = metafunc.definition.path.parent, _executor(metafunc.config)
     try:
-        cases = named_cases(marker.args[0], marker.kwargs, folder, selection)
+        cases = named_cases(marker.args[0], marker.kwargs, folder, executor)
     except InputError as error:
         raise pytest.fail.Exception(f"npu_matrix: {error}", pytrace=False) from None
     metafunc.parametrize("npu_row", cases.values(), ids=list(cases), indirect=True)
@@ -83,21 +84,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def _npu_bench(
     pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator["Bench"]:
-    from npubench.run.places import Here
-    from npubench.run.record import Run
-    from npubench.run.settings import Settings
+    from npubench.run.record import Recorder
     from npubench.testing.bench import Bench
 
     asked = pytestconfig.getoption("npu_results")
     folder = asked or tmp_path_factory.mktemp("npu-results")
-    selection = _selection(pytestconfig)
-    settings = Settings(Path(pytestconfig.invocation_params.dir, folder), xrt=selection.xrt)
+    executor = _executor(pytestconfig)
     try:
-        run = Run(settings, Here(settings, selection))
+        recorder = Recorder(executor, Path(pytestconfig.invocation_params.dir, folder))
     except InputError as error:
         pytest.exit(f"--npu-results: {error}", pytest.ExitCode.USAGE_ERROR)
-    with run:
-        yield Bench(run, selection)
+    with recorder:
+        yield Bench(recorder, executor)
 
 
 def _reported(request: pytest.FixtureRequest, run: Callable[[], "Series[Any]"]) -> "Series[Any]":
@@ -140,4 +138,4 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     lines = summary.recorded(terminalreporter)
     summary.print_table(terminalreporter, lines)
     if wants_npu(config):
-        summary.print_fallback(terminalreporter, lines, _selection(config).why_no_npu)
+        summary.print_fallback(terminalreporter, lines, _executor(config).backends.why_no_npu)

@@ -18,8 +18,6 @@ _COLUMNS = ("status", "device", "backend", "latency", "instructions", "test")
 
 
 def record(item: pytest.Item, row: "Series[Any]") -> None:
-    from npubench.backends.xrt.backend import SIMULATED_BECAUSE
-
     is_ok = row.status == Status.OK
     line = {
         "status": row.status,
@@ -30,7 +28,7 @@ def record(item: pytest.Item, row: "Series[Any]") -> None:
         else "-",
         "instructions": f"{row.instructions:,}" if row.notna().instructions else "-",
         "test": item.name,
-        "simulated": row.detail.partition(SIMULATED_BECAUSE)[2].partition("\nReproduce")[0],
+        "simulated": row.simulated_because if row.notna().simulated_because else "",
     }
     item.user_properties.append((_PROPERTY, line))
 

@@ -1,10 +1,10 @@
 """Compiles cases. A case that cannot be compiled has its outcome at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from npubench.compiler.errors import IllegalError
-from npubench.errors import describe_fault
+from npubench.errors import UnavailableError, describe_fault
 from npubench.matrix.case import Case
 from npubench.matrix.compilers import Compiler
 from npubench.matrix.keys import Keys
@@ -40,19 +40,12 @@ class Refused:
         return self.case.keys
 
 
-@dataclass(frozen=True)
-class Variant:
-    """`is_default`: every key that its group sweeps has the value it gets when left out."""
-
-    build: Built | Refused
-    is_default: bool
-
-
 class Toolchains:
     """Those of one run."""
 
     def __init__(self) -> None:
-        self._by_name: dict[object, Toolchain] = {"builtin": Builtin(), "prebuilt": Prebuilt()}
+        self._builtin = Builtin()
+        self._by_name: dict[object, Toolchain] = {"builtin": self._builtin, "prebuilt": Prebuilt()}
         self._builds: dict[Compiler, IreeAmdAie] = {}
 
     def require(self, cases: Sequence[Case]) -> None:
@@ -60,6 +53,14 @@ class Toolchains:
         for compiler in dict.fromkeys(case.compiler for case in cases):
             if compiler:
                 self._build(compiler).require([c for c in cases if c.compiler == compiler])
+
+    def require_for_npu(self, case: Case) -> None:
+        """Raises UnavailableError if its binary would be one that only the simulator can run."""
+        if self.for_case(case) is self._builtin:
+            try:
+                self._builtin.require_for_npu(case)
+            except UnavailableError as error:
+                raise UnavailableError(f"{case.title} cannot go to the NPU: {error}") from None
 
     def for_case(self, case: Case) -> Toolchain:
         if case.compiler and case.keys["toolchain"] not in self._by_name:
@@ -87,12 +88,11 @@ def build(case: Case, toolchains: Toolchains) -> Built | Refused:
         return Refused(case, Status.ERROR, describe_fault(fault))
 
 
-def build_group(group: Group, toolchains: Toolchains) -> Iterator[Variant]:
+def default_variant(group: Group, toolchains: Toolchains) -> Keys:
+    """The value that each swept key gets when it is left out."""
     unswept = group.cases[0].without(group.swept)
     defaults = unswept.keys
     if not group.swept <= defaults.keys():
         # Only the compiler knows which tile or grid it would choose.
         defaults = build(unswept, toolchains).keys
-    for case in group.cases:
-        result = build(case, toolchains)
-        yield Variant(result, all(result.keys.get(k) == defaults.get(k) for k in group.swept))
+    return {key: defaults[key] for key in group.swept if key in defaults}

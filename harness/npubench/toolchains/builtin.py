@@ -104,7 +104,7 @@ class Builtin:
     def _peano(self) -> Peano:
         peano = find_peano()
         if peano is None:
-            raise UnavailableError(f"a matmul's core program is built by Peano: {HOW_TO_INSTALL}")
+            raise UnavailableError(f"a matmul's core program needs Peano: {HOW_TO_INSTALL}")
         return peano
 
 

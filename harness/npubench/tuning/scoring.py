@@ -28,7 +28,7 @@ _MOST_EFFORT = 8  # times that of a listed case: so many more trips never win
 class Scored:
     case: Case
     keys: Keys  # with every default resolved
-    binary_hash: str
+    launch_hash: str
     score: tuple[float, ...]  # the column, and then what breaks its ties
 
 
@@ -37,7 +37,7 @@ class Scorer:
         self._column, self._toolchains = column, toolchains
         self._simulator, self._pool = simulator, pool
         self.by_case: dict[str, Scored | None] = {}
-        self._by_binary: dict[str, tuple[float, ...] | None] = {}
+        self._by_launch: dict[str, tuple[float, ...] | None] = {}
         self.effort = 0.0
         self._effort_limit = float("inf")
 
@@ -53,16 +53,16 @@ class Scorer:
                 continue
             compiling, timing = _efforts(result)
             self.effort += compiling
-            binary = result.artifact.binary_hash
+            launch = result.artifact.launch_hash
             if timing <= self._effort_limit:
-                pending.append((result.case, result.keys, binary))
-                if binary not in self._by_binary and binary not in timings:
+                pending.append((result.case, result.keys, launch))
+                if launch not in self._by_launch and launch not in timings:
                     self.effort += timing
-                    timings[binary] = self._pool.submit(self._figures, result)
-        self._by_binary |= {binary: future.result() for binary, future in timings.items()}
-        for case, keys, binary in pending:
-            if score := self._by_binary[binary]:
-                self.by_case[case.case_id] = Scored(case, keys, binary, score)
+                    timings[launch] = self._pool.submit(self._figures, result)
+        self._by_launch |= {launch: future.result() for launch, future in timings.items()}
+        for case, keys, launch in pending:
+            if score := self._by_launch[launch]:
+                self.by_case[case.case_id] = Scored(case, keys, launch, score)
         return [self.by_case[case.case_id] for case in cases]
 
     def limit_effort(self) -> None:

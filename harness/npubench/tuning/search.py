@@ -48,12 +48,12 @@ def _descend(
     left: set[str] = set()
     fruitless = 0
     while fruitless < _PATIENCE and has_budget():
-        fresh = [point for point, result in scored.items() if result.binary_hash not in left]
+        fresh = [point for point, result in scored.items() if result.launch_hash not in left]
         if not fresh:
             return
         before = min(result.score[0] for result in scored.values())
         point = min(fresh, key=lambda point: scored[point].score)
-        left.add(scored[point].binary_hash)
+        left.add(scored[point].launch_hash)
         for move in space.moves(point.case):
             if has_budget():
                 visit(around := space.neighbours(point, move))

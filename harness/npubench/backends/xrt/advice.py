@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from npubench.backends.xrt.identity import DEVICE_BY_PCI_ID
+from npubench.backends.xrt.identity import device_of_pci_id
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 _AMD = "0x1022"
@@ -32,7 +32,7 @@ def npu_on_bus() -> Path | None:
             vendor, pci_id = ((device / name).read_text().strip() for name in ("vendor", "device"))
         except OSError:
             continue
-        if vendor == _AMD and pci_id.removeprefix("0x") in DEVICE_BY_PCI_ID:
+        if vendor == _AMD and device_of_pci_id(pci_id):
             return device
     return None
 

@@ -1,14 +1,11 @@
-"""Decides which cases of a batch go to the NPU, and what becomes of the others."""
+"""An NPU as a back end: predicts each launch on the simulator, and then measures it."""
 
-import logging
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
-from functools import cache
-from typing import ClassVar
+from dataclasses import dataclass, field
 
-from npubench.backends.interface import Figures, Outcome, Variants
+from npubench.backends.interface import Figures, Lineup, Outcome
 from npubench.backends.simulated import Simulator
 from npubench.backends.xrt.contender import Contender
 from npubench.backends.xrt.identity import Npu
@@ -16,119 +13,66 @@ from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.options import XrtOptions
 from npubench.backends.xrt.rounds import Rounds
 from npubench.backends.xrt.session import DRIVER_LIMIT_S
-from npubench.errors import UnavailableError
-from npubench.matrix.case import Case
 from npubench.npu import txn
-from npubench.simulator.machine import RELOADED
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
-from npubench.toolchains.peano import HOW_TO_INSTALL, find_peano
 
-SIMULATED_BECAUSE = "simulated, because "
 _LONGEST_US = 1.5e6
 
-_log = logging.getLogger(__name__)
 
-Finished = tuple[Artifact, Outcome]
+@dataclass(frozen=True)
+class _Prediction:
+    remarks: str
+    figures: Figures = field(default_factory=Figures)
+    needs_reload: bool = False
+
+    def added_to(self, outcome: Outcome) -> Outcome:
+        return outcome.adding(self.figures).noting(self.remarks)
 
 
 class Hardware:
-    """With `falls_back`, what this NPU cannot run is simulated. Otherwise it is skipped."""
-
-    preparation: ClassVar = Simulator.preparation
-    checks = True
-
-    def __init__(self, npu: Npu, options: XrtOptions, simulator: Simulator, falls_back: bool):
-        self.npu, self._options = npu, options
-        self._simulator, self._falls_back = simulator, falls_back
+    def __init__(self, npu: Npu, options: XrtOptions, simulator: Simulator):
+        self.npu, self._options, self._simulator = npu, options, simulator
         self._rounds = Rounds(npu, options)
-        self._announced: set[str] = set()
-        self._columns: Figures = {"backend": "xrt", "latency_source": "measured", **npu.provenance}
-        self._lack_of_peano = cache(_lack_of_peano)
 
-    def columns(self, case: Case) -> Figures:
-        if self._falls_back and (case.keys["device"] != self.npu.device or self._lack(case)):
-            return self._simulator.columns(case)
-        return self._columns
+    @property
+    def figures(self) -> Figures:
+        return {"backend": "xrt", "latency_source": "measured", **self.npu.provenance}
 
-    def measures(self, artifact: Artifact) -> bool:
-        return self._obstacle(artifact) is None
+    def wrong_device(self, device: str) -> str:
+        return f"the binary is for {device}, and this NPU is an {self.npu.device}"
 
-    def recall(self, artifact: Artifact, trials_key: Sequence[str]) -> Outcome | None:
-        if not self._falls_back or (obstacle := self._obstacle(artifact)) is None:
-            return None
-        outcome = self._simulator.recall(artifact, trials_key)
-        if outcome is None:
-            return None
-        self._announce(obstacle)
-        return outcome.noting(SIMULATED_BECAUSE + obstacle)
-
-    def require(self, cases: Sequence[Case]) -> None:
-        if not self._falls_back:
-            for case in cases:
-                if case.keys["device"] == self.npu.device and (lack := self._lack(case)):
-                    raise UnavailableError(f"{case.title} cannot go to the NPU: {lack}")
-
-    def prepare(self) -> None:
-        self._simulator.prepare()
-
-    def execute(self, batch: Sequence[Variants], jobs: int) -> Generator[Finished, None, None]:
+    def execute(
+        self, batch: Sequence[Lineup], jobs: int
+    ) -> Generator[tuple[Artifact, Outcome], None, None]:
         """All simulation ends before any timing starts, since the two would share DRAM."""
-        artifacts = [artifact for variants in batch for artifact in variants.artifacts]
-        obstacles = {a: obstacle for a in artifacts if (obstacle := self._obstacle(a))}
-        yield from self._divert(batch, obstacles, jobs)
-
-        runnable = [artifact for artifact in artifacts if artifact not in obstacles]
+        artifacts = [artifact for lineup in batch for artifact in lineup.case_ids]
         with ThreadPoolExecutor(jobs) as pool:
-            predictions = dict(zip(runnable, pool.map(self._predict, runnable), strict=True))
-        for artifact in runnable:
-            predicted_us = predictions[artifact].figures.get("predicted_us")
-            if isinstance(predicted_us, float) and predicted_us > _LONGEST_US:
-                detail = (
-                    f"modelled at {predicted_us / 1e6:.1f} s, "
-                    f"and the driver ends a launch at {DRIVER_LIMIT_S} s"
-                )
-                skipped = Outcome(Status.SKIPPED, detail)
-                yield artifact, self._merge(skipped, predictions.pop(artifact))
+            predictions = dict(zip(artifacts, pool.map(self._predict, artifacts), strict=True))
+        for artifact in artifacts:
+            if danger := self._danger(artifact, predictions[artifact]):
+                yield artifact, predictions.pop(artifact).added_to(Outcome(Status.SKIPPED, danger))
         if predictions:
-            yield from self._measure(_only(batch, predictions.__contains__), predictions)
+            yield from self._measure(batch, predictions)
 
-    def _obstacle(self, artifact: Artifact) -> str | None:
-        """XRT would load a binary for the other device, so the stream's own header decides."""
-        target = txn.decode_header(artifact.insts).device.name
-        if target != self.npu.device:
-            return f"the binary is for {target}, and this NPU is an {self.npu.device}"
-        return artifact.not_runnable
+    def _danger(self, artifact: Artifact, prediction: _Prediction) -> str | None:
+        # A compiler's flags can overrule a case's device, and XRT would load the binary anyway.
+        if (target := txn.decode_header(artifact.insts).device.name) != self.npu.device:
+            return self.wrong_device(target)
+        if (predicted_us := prediction.figures.get("predicted_us", 0)) > _LONGEST_US:
+            return (
+                f"modelled at {predicted_us / 1e6:.1f} s, "
+                f"and the driver ends a launch at {DRIVER_LIMIT_S} s"
+            )
+        return None
 
-    def _lack(self, case: Case) -> str | None:
-        needs_peano = (case.keys["op"], case.keys["toolchain"]) == ("matmul", "builtin")
-        return self._lack_of_peano() if needs_peano else None
-
-    def _divert(
-        self, batch: Sequence[Variants], obstacles: dict[Artifact, str], jobs: int
-    ) -> Iterator[Finished]:
-        if not self._falls_back:
-            for artifact, obstacle in obstacles.items():
-                yield artifact, Outcome(Status.SKIPPED, obstacle, figures=self._columns)
-            return
-        for obstacle in obstacles.values():
-            self._announce(obstacle)
-        with closing(self._simulator.execute(_only(batch, obstacles.__contains__), jobs)) as done:
-            for artifact, outcome in done:
-                yield artifact, outcome.noting(SIMULATED_BECAUSE + obstacles[artifact])
-
-    def _announce(self, obstacle: str) -> None:
-        if obstacle not in self._announced:
-            self._announced.add(obstacle)
-            _log.warning("Simulating some cases, because %s.", obstacle)
-
-    def _predict(self, artifact: Artifact) -> Outcome:
+    def _predict(self, artifact: Artifact) -> _Prediction:
         """A design that the simulator cannot follow, or finds fault with, is measured anyway."""
         try:
             machine = self._simulator.machine(artifact)
             launch = machine.time(artifact.argument_bytes)
         except Exception as error:
-            return Outcome(Status.OK, f"no prediction, because the simulator says: {error}")
+            return _Prediction(f"no prediction, because the simulator says: {error}")
         figures: Figures = {
             "predicted_us": launch.latency_us,
             "bytes_read": launch.bytes_read,
@@ -136,35 +80,17 @@ class Hardware:
             "timing_profile": machine.profile.name,
         }
         warnings = "\n".join(f"warning: {text}" for text in launch.warnings)
-        return Outcome(Status.OK, warnings, figures=figures)
+        return _Prediction(warnings, figures, launch.needs_reload)
 
     def _measure(
-        self, batch: Sequence[Variants], predictions: dict[Artifact, Outcome]
-    ) -> Iterator[Finished]:
+        self, batch: Sequence[Lineup], predictions: Mapping[Artifact, _Prediction]
+    ) -> Iterator[tuple[Artifact, Outcome]]:
         with exclusive(self.npu), closing(self._rounds):
-            for variants in batch:
-                sample_s = self._options.sample_s
+            for lineup in batch:
                 contenders = (
-                    Contender(a, variants, sample_s, reloads=RELOADED in predictions[a].detail)
-                    for a in variants.artifacts
+                    Contender(a, lineup, self._options.sample_s, predictions[a].needs_reload)
+                    for a in lineup.case_ids
+                    if a in predictions
                 )
                 for contender, outcome in self._rounds.measure(contenders):
-                    yield contender.artifact, self._merge(outcome, predictions[contender.artifact])
-
-    def _merge(self, outcome: Outcome, prediction: Outcome) -> Outcome:
-        figures = {**self._columns, **prediction.figures, **outcome.figures}
-        return replace(outcome, figures=figures).noting(prediction.detail)
-
-
-def _only(batch: Sequence[Variants], wanted: Callable[[Artifact], bool]) -> list[Variants]:
-    return [
-        replace(variants, case_ids={a: i for a, i in variants.case_ids.items() if wanted(a)})
-        for variants in batch
-    ]
-
-
-def _lack_of_peano() -> str | None:
-    try:
-        return None if find_peano() else f"its core program needs Peano: {HOW_TO_INSTALL}"
-    except UnavailableError as error:
-        return str(error)
+                    yield contender.artifact, predictions[contender.artifact].added_to(outcome)

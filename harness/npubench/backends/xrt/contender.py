@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from npubench.backends.checking import Checker
-from npubench.backends.interface import Outcome, Variants
+from npubench.backends.interface import Lineup, Outcome
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.process import XrtError
 from npubench.backends.xrt.sampling import Sampler
@@ -19,14 +19,14 @@ class Contender:
     """With `reloads`, the design leaves tasks unfinished, and is loaded again for each launch."""
 
     def __init__(
-        self, artifact: Artifact, variants: Variants, sample_s: float, reloads: bool = False
+        self, artifact: Artifact, lineup: Lineup, sample_s: float, reloads: bool = False
     ) -> None:
-        self.artifact, self.case_id = artifact, variants.case_ids[artifact]
+        self.artifact, self.case_id = artifact, lineup.case_ids[artifact]
         self.sampler = Sampler(0 if reloads else sample_s)
         self._reloads = reloads
         self._inputs: list[bytes] = []
         self.checker = Checker(artifact)
-        self._trials = variants.trials
+        self._trials = lineup.trials
         self._execute_s: float | None = None
         self._where = ""  # for the message of a failure
 
@@ -65,9 +65,8 @@ class Contender:
     def finish(self, session: Session) -> Outcome:
         self._where = "unloading"
         session.unload(self)
-        checked = self.checker.outcome()
-        figures = {**checked.figures, "execute_s": self._execute_s}
-        return replace(checked, samples_us=tuple(self.sampler.samples_us), figures=figures)
+        checked = self.checker.outcome().adding({"execute_s": self._execute_s})
+        return replace(checked, samples_us=tuple(self.sampler.samples_us))
 
     def failure(self, error: XrtError) -> Outcome:
         message = advice.with_cure(str(error), advice.cure_for(str(error)))

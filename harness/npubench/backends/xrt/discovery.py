@@ -11,6 +11,7 @@ from pathlib import Path
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.identity import Npu, identify
 from npubench.backends.xrt.process import Child, Python, XrtError
+from npubench.npu.device import DEVICES
 
 _SYSTEM_PYTHON = "/usr/bin/python3"
 _AMD_ROOT = "/opt/xilinx/xrt"
@@ -79,7 +80,7 @@ def _probe(python: Python) -> Finding:
     if refusal := reply.get("refusal"):
         return Finding(None, pyxrt, True, refusal, advice.cure_for(refusal))
     npu = identify(python, reply["info"])
-    unknown = f"{reply['info'].get('name', 'it')} is neither an npu1 nor an npu4"
+    unknown = f"{reply['info'].get('name', 'it')} is neither an {' nor an '.join(DEVICES)}"
     return Finding(npu, pyxrt, True, "" if npu else unknown)
 
 

@@ -4,45 +4,38 @@ import json
 import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from npubench.backends.interface import Figures
 from npubench.backends.xrt.process import Python
-
-Device = Literal["npu1", "npu4"]
-
-DEVICE_BY_PCI_ID: dict[str, Device] = {"1502": "npu1", "17f0": "npu4"}
-_CONTEXTS = {"npu1": 6, "npu4": 16}
-# For an XRT that gives no PCI id.
-_DEVICE_BY_NAME: dict[str, Device] = {
-    **dict.fromkeys(("npu1", "phoenix"), "npu1"),
-    **dict.fromkeys(("npu4", "npu5", "npu6", "strix", "krackan", "gorgon"), "npu4"),
-}
+from npubench.npu.device import DEVICES
 
 
 @dataclass(frozen=True)
 class Npu:
     python: Python
-    device: Device
+    device: str
     name: str
     address: str  # on the PCI bus
-    provenance: Mapping[str, str | None]  # result columns
+    provenance: Figures
 
-    @property
-    def contexts(self) -> int:
-        """The most that the whole machine can have at once."""
-        return _CONTEXTS[self.device]
+
+def device_of_pci_id(pci_id: str) -> str | None:
+    number = pci_id.lower().removeprefix("0x")
+    return next((name for name, device in DEVICES.items() if device.pci_id == number), None)
 
 
 def identify(python: Python, info: Mapping[str, str]) -> Npu | None:
     """None for a device of another architecture."""
     name = info.get("name", "")
     if pci_id := _field(info, "pcie_info", "device"):
-        device = DEVICE_BY_PCI_ID.get(pci_id.lower().removeprefix("0x"))
-    else:
-        device = next((d for word, d in _DEVICE_BY_NAME.items() if word in name.lower()), None)
+        device = device_of_pci_id(pci_id)
+    else:  # an older XRT gives only the name
+        named = (d for d in DEVICES.values() if any(w in name.lower() for w in d.foreign_names))
+        device = next((each.name for each in named), None)
     if device is None:
         return None
-    provenance = {
+    provenance: Figures = {
         "xrt_version": _field(info, "host", "version"),
         "driver_version": _driver_version(info),
         "firmware_version": info.get("firmware", "").strip() or None,

@@ -17,6 +17,7 @@ from npubench.backends.xrt.process import XrtError
 from npubench.backends.xrt.recovery import ensure_working
 from npubench.backends.xrt.session import Session
 from npubench.errors import UnavailableError
+from npubench.npu.device import DEVICES
 
 _SPARE_CONTEXTS = 2  # for other programs
 _LOADED_BYTES = 2**30
@@ -68,7 +69,7 @@ class Rounds:
 
     def _admit(self, waiting: deque[Contender]) -> deque[Contender]:
         """As many as can be loaded together, in groups of even size."""
-        groups = math.ceil(len(waiting) / (self._npu.contexts - _SPARE_CONTEXTS))
+        groups = math.ceil(len(waiting) / (DEVICES[self._npu.device].contexts - _SPARE_CONTEXTS))
         fitting = _LOADED_BYTES // sum(waiting[0].artifact.argument_bytes)
         size = max(1, min(math.ceil(len(waiting) / groups), fitting))
         return deque(waiting.popleft() for _ in range(size))

@@ -1,18 +1,22 @@
-"""Writes compiled designs out, for other programs to load."""
+"""Writes out what a build gave: a design for other programs to load, or a failed compile's log."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from npubench.backends.interface import Outcome
 from npubench.files import atomic_write, prepare_folder
+from npubench.matrix.case import Case
 from npubench.matrix.keys import cells
 from npubench.matrix.plan import Group
 from npubench.progress import progress_bar
-from npubench.run.evidence import keep_log, with_log
-from npubench.run.rows import geometry
+from npubench.text import spell_shape
 from npubench.toolchains.building import Built, Refused, Toolchains, build
+
+FAILURES_FOLDER = "_failures"  # pandas passes over a name that starts with "_"
+
+_log = logging.getLogger(__name__)
 
 
 def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refused]:
@@ -30,8 +34,8 @@ def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refuse
                 label = case.compiler.folder_name if case.compiler and several else ""
                 _write(result, toolchains.for_case(case).commit, out / label / case.case_id)
             else:
-                noted = with_log(Outcome(result.status, result.detail), keep_log(result, out))
-                result = replace(result, detail=noted.detail)
+                _, note = keep_log(result, out / FAILURES_FOLDER)
+                result = replace(result, detail=f"{result.detail}\n{note}".rstrip())
             bar.advance()
             yield result
 
@@ -43,7 +47,7 @@ def _write(built: Built, commit: str | None, folder: Path) -> None:
         "compiler": built.case.label,
         "commit": commit,
         **cells(artifact.keys),
-        **geometry(artifact),
+        "padded_shape": spell_shape(artifact.padded_shape),
         "runnable": artifact.runnable,
         "binary_hash": artifact.binary_hash,
     }
@@ -56,3 +60,22 @@ def _write(built: Built, commit: str | None, folder: Path) -> None:
     for name, content in contents.items():
         with atomic_write(folder / name) as file:
             file.write(content)
+
+
+def keep_log(refused: Refused, under: Path) -> tuple[str | None, str]:
+    """Gives the folder with the input, commands and log of a failed compile, and a note on it."""
+    if not refused.files:
+        return None, ""
+    folder = folder_of(refused.case, under)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in refused.files.items():
+            (folder / name).write_text(text, "utf-8", errors="surrogateescape")
+    except OSError as error:
+        _log.warning("%s: cannot keep the compiler's log: %s", folder, error)
+        return None, ""
+    return str(folder), f"compile.log and commands.sh are in {folder}"
+
+
+def folder_of(case: Case, under: Path) -> Path:
+    return under / (case.compiler.folder_name if case.compiler else "") / case.case_id
