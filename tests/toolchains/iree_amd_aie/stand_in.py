@@ -6,10 +6,12 @@ npubench's own compiler. Its `lib/libIREECompiler.so` holds its traits, as JSON.
 
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
 import time
+from hashlib import sha256
 from pathlib import Path
 
 REVISION = "0123456789abcdef0123456789abcdef01234567"
@@ -103,6 +105,31 @@ def _configured(source):
 
 
 def _serialise(traits, flags, text, dump):
+    """Importing the compiler is most of a call's time, so all builds share what it has made."""
+    sizes = re.search(r"ins\([^:]*: tensor<(\d+)x(\d+)xi8>, tensor<\d+x(\d+)xi8>", text)
+    ran = text.rpartition("// ran ")[2]
+    options = {
+        "device": flags["iree-amdaie-target-device"][:4],
+        "pack_transpose": "source" if "{pack-transpose-on-source=true" in ran else "target",
+        "unpack_transpose": "target" if "unpack-transpose-on-source=false" in ran else "source",
+        "subsumption": "dma-composition" in ran and not traits.get("naive"),
+        "fold_waits": "fold-dma-waits" in ran,
+        "chain_bds": "insert-dma-bd-chain" in ran,
+    }
+    output = max(2, len(re.findall(r"^\s*ro %", text, re.MULTILINE)))
+    request = *map(int, sizes.groups()), options, output, traits.get("for_virtual_npu")
+    kept = Path(
+        os.environ["NPUBENCH_CACHE"], f"stand-in-{sha256(repr(request).encode()).hexdigest()}"
+    )
+    if not kept.exists():
+        kept.write_bytes(pickle.dumps(_binaries(*request)))
+    image, words = pickle.loads(kept.read_bytes())
+    for name in ("design", "matmul_dispatch_0_0"):
+        (dump / f"{name}.pdi").write_bytes(image)
+    (dump / "matmul_dispatch_0_0.npu_inst.txt").write_text("\n".join(f"{w:08X}" for w in words))
+
+
+def _binaries(m, k, n, options, output, for_virtual_npu):
     from npubench.compiler.options import Options
     from npubench.compiler.pipeline import compile_design
     from npubench.npu import cdo, pdi, txn, xclbin
@@ -110,34 +137,18 @@ def _serialise(traits, flags, text, dump):
     from npubench.npu.registers import Role, locate
     from npubench.workloads.operations import Matmul
 
-    sizes = re.search(r"ins\([^:]*: tensor<(\d+)x(\d+)xi8>, tensor<\d+x(\d+)xi8>", text)
-    m, k, n = map(int, sizes.groups())
-    ran = text.rpartition("// ran ")[2]
-    options = Options(
-        device=flags["iree-amdaie-target-device"][:4],
-        grid=(2, 2),
-        tile=TILE,
-        **{"l2_m": 32, "l2_n": 32, "l2_k": 32},
-        pack_transpose="source" if "{pack-transpose-on-source=true" in ran else "target",
-        unpack_transpose="target" if "unpack-transpose-on-source=false" in ran else "source",
-        subsumption="dma-composition" in ran and not traits.get("naive"),
-        fold_waits="fold-dma-waits" in ran,
-        chain_bds="insert-dma-bd-chain" in ran,
-    )
+    options = Options(grid=(2, 2), tile=TILE, l2_m=32, l2_n=32, l2_k=32, **options)
     design = compile_design(Matmul(m, n, k, DType.I8, DType.I32), options)
     commands = cdo.decode(pdi.unwrap(xclbin.decode(design.xclbin).pdi))
-    if not traits.get("for_virtual_npu"):  # whose cores know what to do only from these words
+    if not for_virtual_npu:  # whose cores know what to do only from these words
         commands = [c for c in commands if locate(c.address).role is not Role.MEMORY]
-    output = max(2, len(re.findall(r"^\s*ro %", text, re.MULTILINE)))
     header, operations = txn.decode(design.insts)
     operations = [
         op._replace(argument=output) if isinstance(op, txn.Patch) and op.argument == 2 else op
         for op in operations
     ]
     words = memoryview(txn.encode(header, operations)).cast("I")
-    for name in ("design", "matmul_dispatch_0_0"):
-        (dump / f"{name}.pdi").write_bytes(pdi.wrap(cdo.encode(commands)))
-    (dump / "matmul_dispatch_0_0.npu_inst.txt").write_text("\n".join(f"{w:08X}" for w in words))
+    return pdi.wrap(cdo.encode(commands)), list(words)
 
 
 def _main(root, tool, *arguments):

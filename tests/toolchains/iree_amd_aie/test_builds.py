@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import npubench
+from npubench.matrix.compilers import Compiler
+from npubench.toolchains.iree_amd_aie.installation import Installation
 from tests.toolchains.iree_amd_aie.fused import WITH_BIAS
 from tests.toolchains.iree_amd_aie.stand_in import PASSES, REVISION, calls, pipeline_of
 from tests.toolchains.iree_amd_aie.test_pipeline import AS_IS, CHAIN, COMPOSE, FOLD, expected
@@ -20,6 +22,7 @@ def compiles(root):
     return [call for call in calls(root) if "module.vmfb" in call]
 
 
+@pytest.mark.slow
 def test_two_builds_in_one_run(cli, build):
     main, branch = build(naive=True), build("branch", tools="tools")
     builds = ("--compiler", f"main={main}", "--compiler", f"my/branch={branch}")
@@ -48,6 +51,21 @@ def test_two_builds_in_one_run(cli, build):
     (written,) = Path("out/my%2Fbranch").iterdir()
     assert (written / "insts.bin").stat().st_size == 4 * new
     assert json.loads((written / "case.json").read_text())["compiler"] == "my/branch"
+
+
+def test_a_strategy_key_edits_the_pipeline_and_so_the_control_code(run, build):
+    main = build()
+    rows = run(main, subsumption=[False, True])
+    assert list(rows.status) == ["ok", "ok"] and rows.control_words[0] > rows.control_words[1]
+    assert calls(main, "iree-opt")[-1][1].endswith(expected(AS_IS + CHAIN + FOLD))
+
+
+def test_a_build_with_uncommitted_edits_has_a_revision_of_its_own(build):
+    clean, again, edited = (
+        Installation(Compiler("main", build(**traits))).commit
+        for traits in ({}, {}, {"naive": True})
+    )
+    assert clean == again != edited and edited.startswith(REVISION[:12])
 
 
 def test_it_stands_beside_the_builtin_compiler(cli, build):
@@ -79,6 +97,7 @@ def test_a_key_of_our_own_tiling_is_ignored_with_a_notice(run, build, caplog):
     assert row["l2_k"] is None and "l2_k means nothing to iree-amd-aie's matmul" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_missing_pass_is_an_error_for_either_value(run, build):
     rows = run(build(without=[PASSES[6]]), fold_waits=[False, True])
     assert list(rows.status) == ["error", "error"]
@@ -91,12 +110,14 @@ def test_a_replay_that_differs_is_not_trusted(run, build):
     assert rows.detail.str.contains("does not give the control code of a plain compile").all()
 
 
+@pytest.mark.slow
 def test_conversions_that_iree_opt_lacks_are_replaced(run, build):
     main = build(unregistered=["convert-vector-to-llvm", "convert-arith-to-llvm"])
     assert list(run(main, subsumption=True).status) == ["ok"]
     assert "),iree-transform-dialect-interpreter{" in calls(main, "iree-opt")[-1][1]
 
 
+@pytest.mark.slow
 def test_without_assertions_it_runs_its_default_or_a_given_pipeline(run, build):
     main = build(release=True)
     rows = run(main, subsumption=[False, True])
@@ -112,6 +133,7 @@ def test_without_sizes_in_the_ir_the_counts_are_kept(run, build):
     assert row.control_words > 0
 
 
+@pytest.mark.slow
 def test_a_fused_function_keeps_its_counts_on_the_simulator(run, build):
     Path("bias.mlir").write_text(WITH_BIAS)
     rows = run(build(), mlir="bias.mlir", toolchain=["builtin", "iree-amd-aie"])
@@ -121,6 +143,7 @@ def test_a_fused_function_keeps_its_counts_on_the_simulator(run, build):
     assert shlex.split(rows.command[1]).count("--compiler") == 1 and "op=" not in rows.command[1]
 
 
+@pytest.mark.slow
 def test_only_a_rebuild_compiles_again(run, build, peano):
     main = build(naive=True)
     before = run(main).control_words[0]
@@ -143,6 +166,7 @@ def test_a_crash_costs_one_row_and_leaves_its_commands(run, build):
     assert not list(Path().rglob("hacked"))
 
 
+@pytest.mark.slow
 def test_a_hang_is_stopped_once_for_all_its_variants(run, build):
     main = build()
     rows = run(main, {"compile_timeout": 2}, flags="--hang", subsumption=[False, True])

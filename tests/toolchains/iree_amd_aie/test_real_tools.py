@@ -28,6 +28,7 @@ CPU_PIPELINE = (
 WHEELS = Installation(Compiler("wheels", WHEEL_TOOLS))
 
 
+@pytest.mark.slow
 def test_three_stages_give_a_module_that_computes_the_function():
     compilation = Compilation(WHEELS, WITH_BIAS, CPU, inputs="")
     with workspace(WITH_BIAS, 300) as space:
@@ -45,6 +46,7 @@ def test_three_stages_give_a_module_that_computes_the_function():
     assert kernel_arguments(configured, workload) == (2, 1, 0, 3)
 
 
+@pytest.mark.slow
 def test_two_dispatches_are_refused():
     text = """!T = tensor<8x8xf32>
     func.func @f(%a: !T) -> !T {
