@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from npubench.backends.interface import Evidence, Figures, Outcome
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
-from npubench.workloads.check import Verdict, check, poison
+from npubench.workloads.check import Judgement, check, poison
 from npubench.workloads.trials import Trial
 
 _UNCHECKED = "not checked: unless kernel_repeats is 1, the output is not the workload's result"
@@ -25,7 +25,7 @@ class Checker:
         self.launches = 0
         self._artifact = artifact
         self._recent: tuple[Trial, ...] = ()  # the last two
-        self._verdicts: list[Verdict] = []
+        self._verdicts: list[Judgement] = []
         self._first_wrong: tuple[str, Evidence] | None = None
 
     @property

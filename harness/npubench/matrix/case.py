@@ -10,6 +10,7 @@ from pathlib import Path
 from npubench.matrix.binaries import Binaries
 from npubench.matrix.compilers import Compiler
 from npubench.matrix.keys import Keys, cells, default_keys
+from npubench.npu.device import DEFAULT_DEVICE
 from npubench.workloads.workload import Workload
 
 
@@ -26,6 +27,7 @@ class Case:
     binaries: Binaries | None = None
     folder: Path = Path()  # of the matrix
     compiler: Compiler | None = None  # the build of iree-amd-aie; no part of the id
+    default_device: str = DEFAULT_DEVICE  # no part of the id either
 
     @cached_property
     def case_id(self) -> str:
@@ -45,7 +47,7 @@ class Case:
         """The keys asked for, and the defaults that are known without compiling."""
         operation = self.workload.operation
         defaults = default_keys(operation.op, self.asked.get("toolchain", "builtin"))
-        return {**defaults, **operation.keys, **self.asked}
+        return {**defaults, "device": self.default_device, **operation.keys, **self.asked}
 
     @cached_property
     def title(self) -> str:

@@ -24,7 +24,7 @@ _SIMULATION_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SweepCost:
     cases: int
     workloads: int
     seconds: float
@@ -40,7 +40,7 @@ def estimate(
     measures: Callable[[str], bool],
     warm_up_s: float,
     sample_s: float,
-) -> Estimate:
+) -> SweepCost:
     """`repeat_check` is None if nothing is checked."""
     operations = {group.cases[0].workload.operation for group in groups}
     launches = 0 if repeat_check is None else _TRIALS + repeat_check
@@ -53,7 +53,7 @@ def estimate(
     parallel = sum(_launch_seconds(group, launches) for group in groups)
     references = len(operations) if launches else 0
     parallel += sum(map(_reference_seconds, operations)) if launches else 0
-    return Estimate(
+    return SweepCost(
         cases=cases,
         workloads=len(operations),
         seconds=serial + parallel / max(1, min(jobs, cases)),

@@ -10,7 +10,6 @@ from npubench.compiler.options import Options
 from npubench.matrix.spelling import (
     Cell,
     Choice,
-    DeviceName,
     Flags,
     Number,
     Numbers,
@@ -20,6 +19,7 @@ from npubench.matrix.spelling import (
     ValueKind,
     Words,
 )
+from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.workloads.interface import Axes, Shape
 from npubench.workloads.operations import OPERATIONS
@@ -64,7 +64,7 @@ def _compiler_keys() -> Iterator[Key]:
     annotations = get_type_hints(Options)
     for option in fields(Options):
         annotation, minimum = annotations[option.name], option.metadata["minimum"]
-        kind = DeviceName() if option.name == "device" else _kind_of(annotation, minimum)
+        kind = Choice(DEVICES.keys()) if option.name == "device" else _kind_of(annotation, minimum)
         yield Key(option.name, kind, option.metadata["ops"], getattr(Options(), option.name))
 
 

@@ -3,14 +3,13 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 from npubench.errors import InputError, UnavailableError
 from npubench.matrix.case import Case
 from npubench.matrix.compilers import Compiler
 from npubench.matrix.expansion import expand
-from npubench.matrix.keys import IREE_AMD_AIE, VARIANT_KEYS, Keys
+from npubench.matrix.keys import IREE_AMD_AIE, VARIANT_KEYS
 from npubench.matrix.reading import MatrixSource, read_matrix
 from npubench.npu.device import DEFAULT_DEVICE
 
@@ -23,17 +22,6 @@ class Group:
 
     cases: Sequence[Case]
     swept: frozenset[str]
-
-
-@dataclass(frozen=True, eq=False)
-class _OnDefaultDevice(Case):
-    """The device is in its keys but was not asked for, and so is no part of its id."""
-
-    device: str = ""
-
-    @cached_property
-    def keys(self) -> Keys:
-        return {**super().keys, "device": self.device}
 
 
 def plan(
@@ -50,7 +38,10 @@ def plan(
     cases = expand(matrix)
     if missing := set(case_ids) - {case.case_id for case in cases}:
         raise InputError(f"{matrix.origin}: it has no case '{min(missing)}'")
-    groups = _groups([_with_device(case, default_device) for case in cases])
+    if any("device" not in case.asked for case in cases):  # finding it may start XRT
+        device = default_device()
+        cases = [replace(case, default_device=device) for case in cases]
+    groups = _groups(cases)
     if case_ids:
         groups = [replace(g, cases=[c for c in g.cases if c.case_id in case_ids]) for g in groups]
     if compilers and not any(case.keys["toolchain"] == IREE_AMD_AIE for case in cases):
@@ -72,13 +63,6 @@ def _by_build(case: Case, compilers: Sequence[Compiler]) -> list[Case]:
             "give --compiler LABEL=DIR to `npubench run` or `npubench compile`"
         )
     return [replace(case, compiler=compiler) for compiler in compilers]
-
-
-def _with_device(case: Case, default_device: Callable[[], str]) -> Case:
-    if "device" in case.asked:
-        return case
-    same = {field.name: getattr(case, field.name) for field in fields(case)}
-    return _OnDefaultDevice(**same, device=default_device())
 
 
 def _groups(cases: Sequence[Case]) -> list[Group]:

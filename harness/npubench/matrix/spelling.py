@@ -22,7 +22,7 @@ SWITCH_WORDS = {
     **dict.fromkeys(("false", "off", "no", "0"), False),
 }
 _RESERVED_FLAGS = ("o", "compile-to", "compile-from", "iree-hal-dump-executable-files-to")
-_SYNONYMS = {
+_SYNONYMS: dict[str, tuple[str, ...]] = {
     "bf16": ("bfloat16",),
     "f32": ("float32", "fp32"),
     "i8": ("int8",),
@@ -159,19 +159,9 @@ class Choice(ValueKind):
         raise InputError(f"{guess}Known values: {', '.join(self.choices)}")
 
     def spellings(self) -> Mapping[str, str]:
+        synonyms = _SYNONYMS | {name: device.aliases for name, device in DEVICES.items()}
         return {
             spelling: choice
             for choice in self.choices
-            for spelling in (fold(choice), *self._synonyms(choice))
+            for spelling in (fold(choice), *synonyms.get(choice, ()))
         }
-
-    def _synonyms(self, choice: str) -> tuple[str, ...]:
-        return _SYNONYMS.get(choice, ())
-
-
-class DeviceName(Choice):
-    def __init__(self) -> None:
-        super().__init__(DEVICES.keys())
-
-    def _synonyms(self, choice: str) -> tuple[str, ...]:
-        return DEVICES[choice].aliases

@@ -21,7 +21,6 @@ from npubench.npu.core import CoreProgram
 from npubench.npu.kernels import shipped_kernel
 from npubench.toolchains.interface import Artifact, UnsupportedError, arithmetic_of, fingerprint
 from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
-from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Computation, Dispatch
 
 _SOURCE_FOLDERS = ("harness", "kernels")
@@ -65,12 +64,13 @@ class Builtin:
         }
         if design.block:
             resolved |= {"block": design.block, "block_order": "col"}
+        arithmetic = arithmetic_of(design.options.kernel, design.options.tile)
         return Artifact(
             xclbin=design.xclbin,
             insts=design.insts,
             buffers=design.buffers,
             arguments=tuple(range(len(design.buffers))),
-            arithmetic=_arithmetic(design.options),
+            arithmetic=arithmetic if options.kernel_repeats == 1 else None,
             not_runnable=not_runnable,
             keys={**case.keys, **resolved},
             padded_shape=design.padded_shape,
@@ -140,7 +140,3 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _arithmetic(options: Options) -> Arithmetic | None:
-    return arithmetic_of(options.kernel, options.tile) if options.kernel_repeats == 1 else None

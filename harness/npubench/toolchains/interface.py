@@ -77,9 +77,7 @@ class Artifact:
 
 
 class Toolchain(Protocol):
-    @property
-    def label(self) -> str:
-        """Names the compiler under test."""
+    label: str  # names the compiler under test
 
     @property
     def commit(self) -> str | None:
@@ -87,9 +85,11 @@ class Toolchain(Protocol):
 
     def inputs(self, case: Case) -> dict[str, str]:
         """Digests of the outside files that building this case reads, under names for people."""
+        return {}
 
     def why_not_runnable(self, case: Case) -> str | None:
         """Why what it builds for this case cannot go to an NPU."""
+        return None
 
     def build(self, case: Case) -> Artifact:
         """Raises IllegalError if the device cannot express the case, or one of the two above."""

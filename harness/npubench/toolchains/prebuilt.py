@@ -16,7 +16,7 @@ from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import CoreParameters
 from npubench.simulator.binding import CopyBinding, MatmulBinding
-from npubench.toolchains.interface import Artifact, arithmetic_of
+from npubench.toolchains.interface import Artifact, Toolchain, arithmetic_of
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Computation, Dispatch, Matmul
 from npubench.workloads.storage import plain_buffers
@@ -24,15 +24,9 @@ from npubench.workloads.storage import plain_buffers
 _log = logging.getLogger(__name__)
 
 
-class Prebuilt:
+class Prebuilt(Toolchain):
     label = "prebuilt"
     commit = None
-
-    def inputs(self, case: Case) -> dict[str, str]:
-        return {}
-
-    def why_not_runnable(self, case: Case) -> None:
-        return None
 
     def build(self, case: Case) -> Artifact:
         assert case.binaries

@@ -25,7 +25,7 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     wrong: int  # elements
     max_abs_error: float  # infinite if a wrong element is NaN
     message: str  # empty if nothing is wrong
@@ -54,7 +54,7 @@ def check(
     actual: NDArray[Any],
     arithmetic: Arithmetic,
     previous: Trial | NDArray[Any] | None = None,
-) -> Verdict:
+) -> Judgement:
     """`previous` is the output of the launch before, or its trial: what stale tiles hold."""
     expected = trial.expected
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
@@ -77,7 +77,7 @@ def check(
     largest = float(np.nan_to_num(error.max(initial=0), nan=np.inf, posinf=np.inf))
     count = int(np.count_nonzero(wrong))
     if not count:
-        return Verdict(0, largest, "")
+        return Judgement(0, largest, "")
 
     earlier = previous.expected if isinstance(previous, Trial) else previous
     tiles = _describe_tiles(
@@ -93,7 +93,7 @@ def check(
     if bound is not None:
         example += f" within {bound[first]:.3g}"
     message = f"{count:,} of {wrong.size:,} elements are wrong, in {tiles}. Element {example}"
-    return Verdict(count, largest, message)
+    return Judgement(count, largest, message)
 
 
 def _same_non_number(trial: Trial, actual: NDArray[Any]) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import numpy as np
 
@@ -34,11 +34,8 @@ class Dispatch(BaseOperation):
     digest: str  # of its text
     unread: str  # why it is no single operation
 
-    uses_cores: ClassVar[bool] = True
-
-    @property
-    def op(self) -> Literal["dispatch"]:
-        return "dispatch"
+    op = "dispatch"
+    uses_cores = True
 
     @property
     def shape(self) -> Shape:

@@ -37,6 +37,11 @@ class BaseOperation:
     """A subclass is a frozen dataclass. One that a matrix can name is in `OPERATIONS`."""
 
     uses_cores: ClassVar[bool] = False
+    # What the key `args` may call each input and the output. Messages use the first of each.
+    argument_names: ClassVar[Sequence[Sequence[str]]] = (
+        ("input", "in", "a"),
+        ("output", "out", "b", "c"),
+    )
 
     if TYPE_CHECKING:  # each subclass has these, as fields or as properties
 
@@ -71,11 +76,6 @@ class BaseOperation:
     @property
     def input_names(self) -> tuple[str, ...]:
         return ("input",)
-
-    @property
-    def argument_names(self) -> Sequence[tuple[str, ...]]:
-        """What the key `args` may call each input and the output. Messages use the first."""
-        return ("input", "in", "a"), ("output", "out", "b", "c")
 
     @property
     def input_tensors(self) -> list[tuple[Shape, DType]]:
@@ -134,23 +134,16 @@ class BaseOperation:
     def _place(self, ranges: list[str]) -> str:
         return f"[{', '.join(ranges)}]"
 
-
-def fill_template(name: str, **fields: str) -> str:
-    """MLIR from a file of `npubench.kernels`."""
-    return _template(name).substitute(fields)
+    def _fill(self, template: str, inputs: Sequence[str], **fields: str) -> str:
+        """Fills a file of `npubench.kernels`. `inputs` are its names for the inputs' types."""
+        for name, (shape, dtype) in zip((*inputs, "result"), self.tensors, strict=True):
+            fields[name] = f"tensor<{spell_shape(shape)}x{dtype}>"
+        return _template(template).substitute(fields, zero="0.0" if self.dtype.is_float else "0")
 
 
 @cache
 def _template(name: str) -> Template:
     return Template(files("npubench.kernels").joinpath(f"{name}.mlir").read_text("utf-8"))
-
-
-def mlir_tensor(shape: Shape, dtype: DType) -> str:
-    return f"tensor<{spell_shape(shape)}x{dtype}>"
-
-
-def mlir_zero(dtype: DType) -> str:
-    return "0.0" if dtype.is_float else "0"
 
 
 def uniform(rng: np.random.Generator, shape: Shape, dtype: DType) -> NDArray[Any]:

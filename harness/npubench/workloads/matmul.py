@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import isqrt, prod
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from npubench.workloads.interface import (
     Operands,
     Shape,
     Trial,
-    fill_template,
-    mlir_tensor,
-    mlir_zero,
     nonzero,
     uniform,
 )
@@ -46,7 +43,10 @@ class Matmul(BaseOperation):
     a_transposed: bool = False
     b_transposed: bool = False
 
-    uses_cores: ClassVar[bool] = True
+    op = "matmul"
+    uses_cores = True
+    input_names = "a", "b"
+    argument_names = ("A",), ("B",), ("C",)
 
     @staticmethod
     def key_types(op: str) -> Mapping[str, object]:
@@ -83,10 +83,6 @@ class Matmul(BaseOperation):
         return f"{super().title} to {self.out_dtype}{layouts}"
 
     @property
-    def op(self) -> Literal["matmul"]:
-        return "matmul"
-
-    @property
     def shape(self) -> Shape:
         return self._batched(self.m, self.n, self.k)
 
@@ -102,35 +98,23 @@ class Matmul(BaseOperation):
         return self._batched(self.m, self.n)
 
     @property
-    def input_names(self) -> tuple[str, ...]:
-        return "a", "b"
-
-    @property
-    def argument_names(self) -> Sequence[tuple[str, ...]]:
-        return ("A",), ("B",), ("C",)
-
-    @property
     def operation_count(self) -> int:
         return 2 * prod(self.shape)
 
     @property
     def mlir(self) -> str:
-        a, b = (mlir_tensor(shape, self.dtype) for shape in self.input_shapes)
         sum_type = self.dtype.accumulator
         batched = self.batch is not None
-        return fill_template(
+        return self._fill(
             "matmul" if self.out_dtype == sum_type else "matmul_narrow",
+            self.input_names,
             op="batch_matmul" if batched else "matmul",
             maps=matmul_maps(
                 batched=batched, a_transposed=self.a_transposed, b_transposed=self.b_transposed
             ),
-            a=a,
-            b=b,
-            zero=mlir_zero(sum_type),
             sum_type=sum_type,
-            sums=mlir_tensor(self.output_shape, sum_type),
+            sums=f"tensor<{spell_shape(self.output_shape)}x{sum_type}>",
             narrow="truncf" if sum_type.is_float else "trunci",
-            result=mlir_tensor(self.output_shape, self.out_dtype),
         )
 
     def storage(

@@ -7,14 +7,7 @@ from typing import Any, Literal, Self
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.text import spell_shape
-from npubench.workloads.interface import (
-    Axes,
-    BaseOperation,
-    Shape,
-    fill_template,
-    mlir_tensor,
-    mlir_zero,
-)
+from npubench.workloads.interface import Axes, BaseOperation, Shape
 
 MAX_RANK = 4
 
@@ -99,15 +92,8 @@ class Pack(BaseOperation):
         if self.outer_dims_perm:
             tiling = f"outer_dims_perm = {list(self.outer_dims_perm)} {tiling}"
         padded = any(size % tile for size, tile in zip(self.shape, self._plain_tile, strict=True))
-        return fill_template(
-            self.op,
-            source=mlir_tensor(self.input_shapes[0], self.dtype),
-            result=mlir_tensor(self.output_shape, self.dtype),
-            dtype=self.dtype,
-            zero=mlir_zero(self.dtype),
-            padding=f"padding_value(%zero : {self.dtype})" if padded else "",
-            tiling=tiling,
-        )
+        padding = f"padding_value(%zero : {self.dtype})" if padded else ""
+        return self._fill(self.op, ["source"], dtype=self.dtype, padding=padding, tiling=tiling)
 
     def validate(self) -> None:
         _validate_tiling(self)

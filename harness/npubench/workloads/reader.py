@@ -12,17 +12,19 @@ from iree.compiler import ir
 from npubench.errors import InputError, blame
 from npubench.files import read_text
 from npubench.npu.dtypes import DType
-from npubench.workloads.contraction import is_contraction, is_narrowing, read_matmul
 from npubench.workloads.interface import MAX_ELEMENTS
 from npubench.workloads.ir_queries import (
     Op,
     Value,
     body_of,
     describe,
+    is_contraction,
+    is_narrowing,
     is_zero,
     name_of,
     ops_within,
     producer,
+    read_matmul,
     tensor_type,
 )
 from npubench.workloads.matmul import matmul_maps

@@ -80,7 +80,10 @@ class Compilation:
                 stop = "--compile-to=executable-targets"
                 return self._compile(space, SOURCE, stop, _PRINT_TILING, "-o", _TRANSLATED).encode()
 
-        return tile_and_block(self._cached("tiling", printed).decode())
+        try:
+            return tile_and_block(self._cached("tiling", printed).decode())
+        except CompileError:
+            return None
 
     def configure(self, space: Workspace) -> None:
         self._compile(space, SOURCE, "--compile-to=executable-configurations", "-o", _CONFIGURED)
@@ -113,7 +116,12 @@ class Compilation:
 
         compiler = self.installation.content, self.installation.version
         key = (_CACHE_FORMAT, *compiler, self.inputs, way, self.mlir, *self.flags)
-        return cached("iree-amd-aie", key, checked)
+        if key not in self.installation.failures:
+            try:
+                return cached("iree-amd-aie", key, checked)
+            except CompileError as error:
+                self.installation.failures[key] = error
+        raise self.installation.failures[key]
 
 
 def _collect(space: Workspace, seen: str) -> Compiled:

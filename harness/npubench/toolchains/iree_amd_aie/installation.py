@@ -23,6 +23,8 @@ class Installation:
 
     def __init__(self, compiler: Compiler) -> None:
         self.root, self.timeout_s = compiler.root, compiler.timeout_s
+        # A step that many variants share must not hang for each of them.
+        self.failures: dict[object, CompileError] = {}
         self._where = f"--compiler {compiler.label}"
         if not (iree_compile := self._tool("iree-compile")):
             raise UnavailableError(

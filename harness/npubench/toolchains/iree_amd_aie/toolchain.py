@@ -1,10 +1,11 @@
 """Builds cases with one installation of iree-amd-aie."""
 
+import hashlib
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from npubench.errors import InputError, UnavailableError, blame
 from npubench.files import read_bounded
@@ -13,7 +14,13 @@ from npubench.matrix.compilers import Compiler
 from npubench.matrix.keys import IREE_AMD_AIE, applicable_keys, cells, default_keys
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
-from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError, fingerprint
+from npubench.toolchains.interface import (
+    Artifact,
+    CompileError,
+    Toolchain,
+    UnsupportedError,
+    fingerprint,
+)
 from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies, unregistered
 from npubench.toolchains.iree_amd_aie.compilation import Compilation, Compiled
 from npubench.toolchains.iree_amd_aie.installation import Installation
@@ -32,16 +39,13 @@ _MOST_PIPELINE_MIB = 64  # the file may be a whole log
 
 _log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
-
-class IreeAmdAie:
+class IreeAmdAie(Toolchain):
     def __init__(self, compiler: Compiler) -> None:
         self.label = compiler.label
         self._installation = Installation(compiler)
         self._pipelines: dict[Hashable, PassPipeline | CompileError | None] = {}
         self._inputs: dict[Hashable, str] = {}
-        self._failures: dict[Hashable, CompileError] = {}
 
     @property
     def commit(self) -> str:
@@ -52,9 +56,8 @@ class IreeAmdAie:
             self._given_pipeline(case)
         self._installation.require_target()
         first = next((case for case in cases if not strategies.why_impossible(case)), None)
-        if first and flags.PEANO not in flags.by_name(
-            (compilation := self._compilation(first)).flags
-        ):
+        compilation = first and self._compilation(first)
+        if compilation and flags.PEANO not in flags.by_name(compilation.flags):
             try:  # a build that is set up for Chess does without
                 with suppress(UnsupportedError):
                     compilation.plain()
@@ -67,13 +70,10 @@ class IreeAmdAie:
     def inputs(self, case: Case) -> dict[str, str]:
         setup = case.asked.get("flags"), case.asked.get("pipeline")
         if setup not in self._inputs:
-            given = fingerprint(filter(None, [self._pipeline_path(case)]))
-            self._inputs[setup] = self._compilation(case).inputs + given
+            both = f"{self._compilation(case).inputs} {self._given_pipeline(case)}"
+            self._inputs[setup] = hashlib.sha256(both.encode()).hexdigest()
         name = f"Peano, or another file that the compiler {self.label} reads,"
         return {name: self._inputs[setup]}
-
-    def why_not_runnable(self, case: Case) -> None:
-        return None
 
     def build(self, case: Case) -> Artifact:
         if reason := strategies.why_impossible(case):
@@ -93,7 +93,7 @@ class IreeAmdAie:
         given = flags.by_name(compilation.flags)
         if "kernel" in applicable_keys(operation.op, IREE_AMD_AIE):  # the simulator binds its cores
             kernel = flags.modelled_kernel(given, compiled.device, operation.dtype)
-            sizes = compiled.sizes or self._tiling(compilation)
+            sizes = compiled.sizes or compilation.tiling()
             keys = _with_sizes({"kernel": kernel, **keys, "block_order": "col"}, sizes)
         # Where the device has block floating point, the bf16 microkernel converts to it.
         has_bfp16 = DEVICES[compiled.device].has_bfp16 and operation.dtype == DType.BF16
@@ -120,7 +120,7 @@ class IreeAmdAie:
     ) -> tuple[Compiled, PassPipeline | None]:
         """A strategy key's default value is staged too, so that like is compared with like."""
         if not case.asked.keys() & {*strategies.STRATEGY_KEYS, "pipeline"}:
-            compiled = self._plain(compilation)
+            compiled = compilation.plain()
             with suppress(PipelineError):
                 return compiled, read_pipeline(compiled.printed or "")
             return compiled, None
@@ -129,7 +129,7 @@ class IreeAmdAie:
             return compilation.replay(pipeline), pipeline
         defaults = default_keys(case.workload.operation.op, IREE_AMD_AIE)
         if all(case.keys[key] == defaults[key] for key in strategies.STRATEGY_KEYS):
-            return self._plain(compilation), None
+            return compilation.plain(), None
         if not self._installation.iree_opt:
             raise UnsupportedError(
                 "this build has no iree-opt, so it runs only its default strategy"
@@ -143,7 +143,7 @@ class IreeAmdAie:
         """It depends on the flags and not on the workload, so the first to compile proves it."""
         key = compilation.flags, case.asked.get("pipeline")
         if key not in self._pipelines:
-            plain = self._plain(compilation)
+            plain = compilation.plain()
             pipeline = self._given_pipeline(case) or _printed_pipeline(plain)
             if pipeline and self._installation.iree_opt:
                 self._pipelines[key] = self._proof(compilation, pipeline, plain)
@@ -157,9 +157,7 @@ class IreeAmdAie:
         self, compilation: Compilation, pipeline: PassPipeline, plain: Compiled
     ) -> PassPipeline | CompileError:
         try:
-            pipeline, replayed = self._failing_once(
-                (compilation, pipeline), lambda: self._replay_unedited(compilation, pipeline)
-            )
+            pipeline, replayed = self._replay_unedited(compilation, pipeline)
         except CompileError as error:
             message = f"the unedited pipeline cannot be replayed: {error}"
             raise CompileError(message, error.files, error.status) from None
@@ -191,36 +189,16 @@ class IreeAmdAie:
         pipeline = unregistered.with_substitutes(pipeline)
         return pipeline, compilation.replay(pipeline)
 
-    def _pipeline_path(self, case: Case) -> Path | None:
-        spelled = case.asked.get("pipeline")
-        return Path(str(spelled).replace("{compiler}", self.label)) if spelled else None
-
     def _given_pipeline(self, case: Case) -> PassPipeline | None:
-        if not (path := self._pipeline_path(case)):
+        if "pipeline" not in case.asked:
             return None
+        path = Path(str(case.asked["pipeline"]).replace("{compiler}", self.label))
         with blame(path):
             log = read_bounded(path, _MOST_PIPELINE_MIB)
         try:
             return read_pipeline(log.decode("utf-8-sig", errors="replace"))
         except PipelineError as error:
             raise InputError(f"{path}: it is no pass pipeline: {error}") from None
-
-    def _plain(self, compilation: Compilation) -> Compiled:
-        return self._failing_once((compilation, "plain"), compilation.plain)
-
-    def _tiling(self, compilation: Compilation) -> tuple[ir_facts.Sizes, ir_facts.Sizes] | None:
-        with suppress(CompileError):
-            return self._failing_once((compilation, "tiling"), compilation.tiling)
-        return None
-
-    def _failing_once(self, key: Hashable, step: Callable[[], Result]) -> Result:
-        """A step that many variants share must not hang for each of them."""
-        if key not in self._failures:
-            try:
-                return step()
-            except CompileError as error:
-                self._failures[key] = error
-        raise self._failures[key]
 
 
 def _printed_pipeline(plain: Compiled) -> PassPipeline | None:
