@@ -50,20 +50,17 @@ def cache_limit() -> int:
 def cached(kind: str, key: Sequence[str], build: Callable[[], bytes]) -> bytes:
     """What `build` returns for `key`, built once however many threads and processes ask."""
     entry = _entry(kind, key)
-    lock = FileLock(entry.with_suffix(".lock"))
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        held = FileLock(entry.with_suffix(".lock")).acquire()
     except OSError as error:
         raise InputError(_unusable(cache_dir(), error.strerror)) from error
-    try:
+    with held:
         content = recall(kind, key)
         if content is None:
             content = build()
             remember(kind, key, content)
         return content
-    finally:
-        lock.release()
 
 
 def recall(kind: str, key: Sequence[str]) -> bytes | None:

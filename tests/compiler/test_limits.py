@@ -49,7 +49,10 @@ def test_is_refused(operation, keys, limit):
 
 def test_open_keys_give_way_to_the_cores_stack():
     hungry = CoreProgram(code=(0,), stack_bytes=30 << 10)
-    assert compile_design(MATMUL, Options(), hungry).runnable
+    assert (
+        compile_design(MATMUL, Options(), hungry).options
+        != compile_design(MATMUL, Options()).options
+    )
     with pytest.raises(IllegalError, match="30720 bytes of stack"):
         compile_design(MATMUL, Options(tile=(64, 64, 32), depth_ab=2, depth_c=2), hungry)
 

@@ -2,9 +2,9 @@ from dataclasses import fields, replace
 
 import pytest
 
+from npubench.compiler.lowering import TILINGS
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
-from npubench.compiler.tilings import TILINGS
 from npubench.npu.dtypes import DType
 from npubench.workloads.operations import Pack
 

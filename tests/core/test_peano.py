@@ -150,7 +150,6 @@ def test_the_cdo_loads_the_program_into_every_core(root):
     design = compile_with(program)
     commands = cdo.decode(pdi.unwrap(xclbin.decode(design.xclbin).pdi))
     loads = [command for command in commands if locate(command.address).role is Role.PROGRAM]
-    assert design.runnable
     assert len({load.address for load in loads}) == 4
     assert {load.data for load in loads} == {program.code}
 

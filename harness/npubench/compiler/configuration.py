@@ -26,8 +26,13 @@ class Placement(NamedTuple):
 def place(program: Program, code: CoreProgram | None, device: Device) -> Placement:
     """Gives out memory, locks, channels and BDs, and refuses a program that needs too many."""
     allocations = allocate(program, device)
-    if program.compute:
-        _check_core(_placed(program.compute, allocations), code)
+    if program.compute and code:
+        lowest = min(min(allocations[name].addresses) for name in program.compute.buffers)
+        if code.stack_bytes > (stack := lowest - parameters.BLOCK_BYTES):
+            raise IllegalError(
+                f"the core program needs {code.stack_bytes} bytes of stack, "
+                f"and the buffers leave {stack} of L1"
+            )
     return Placement(allocations, build_rings(program, allocations), code)
 
 
@@ -60,15 +65,6 @@ def _placed(compute: Compute, allocations: Mapping[str, Allocation]) -> CorePara
         b=CoreOperand(b.full(), b.free(), b.addresses),
         c=CoreOperand(c.free(), c.full(), c.addresses),
     )
-
-
-def _check_core(placed: CoreParameters, code: CoreProgram | None) -> None:
-    stack = min(min(operand.addresses) for operand in placed.operands) - parameters.BLOCK_BYTES
-    if code and code.stack_bytes > stack:
-        raise IllegalError(
-            f"the core program needs {code.stack_bytes} bytes of stack, "
-            f"and the buffers leave {stack} of L1"
-        )
 
 
 def _load_cores(

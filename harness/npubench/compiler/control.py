@@ -32,8 +32,8 @@ def _operations(schedule: Schedule, device: Device) -> Iterator[txn.Instruction]
         yield from _waits([(issuer.channel, issuer.make_room()) for issuer in due], schedule)
         for issuer in due:
             yield from issuer.issue()
-    # Inputs first: they finish first.
-    yield from _waits([(i.channel, len(i.tokens)) for i in _inputs_first(issuers)], schedule)
+    issuers.sort(key=lambda issuer: issuer.channel.direction is Direction.S2MM)  # outputs end last
+    yield from _waits([(i.channel, len(i.tokens)) for i in issuers], schedule)
 
 
 def _moments(queue: Queue) -> Iterator[tuple[int, bool, int]]:
@@ -42,10 +42,6 @@ def _moments(queue: Queue) -> Iterator[tuple[int, bool, int]]:
     for time, tasks in groupby(queue.tasks, key=lambda task: task.time):
         for turn, _ in enumerate(tasks):
             yield time, is_input, turn
-
-
-def _inputs_first(issuers: list["_Issuer"]) -> list["_Issuer"]:
-    return sorted(issuers, key=lambda issuer: issuer.channel.direction is Direction.S2MM)
 
 
 def _waits(wanted: list[tuple[Channel, int]], schedule: Schedule) -> list[txn.Wait]:

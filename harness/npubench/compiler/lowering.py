@@ -1,14 +1,16 @@
-"""The list of passes, and the steps that run it: plan, tile, place, schedule and write."""
+"""The table of tilings, the list of passes, and the steps that run them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from npubench.compiler.configuration import Placement, place
 from npubench.compiler.control import control_stream
 from npubench.compiler.errors import IllegalError
+from npubench.compiler.matmul.tiling import tile_matmul
 from npubench.compiler.memory import allocate
 from npubench.compiler.options import Options
+from npubench.compiler.pack.tiling import tile_pack
 from npubench.compiler.passes.canonicalize import canonicalize
 from npubench.compiler.passes.chain_bds import chain_bds
 from npubench.compiler.passes.circular import hoist_circular
@@ -17,9 +19,8 @@ from npubench.compiler.passes.l2_layout import lay_out_l2
 from npubench.compiler.passes.stride_transfer import transfer_strides
 from npubench.compiler.passes.subsumption import subsume
 from npubench.compiler.passes.transposition import transpose
-from npubench.compiler.program import Program
+from npubench.compiler.program import Program, Tiled
 from npubench.compiler.schedule import Schedule, check_control_size, least_control_bytes, schedule
-from npubench.compiler.tilings import TILINGS, Plan
 from npubench.compiler.verify import verify
 from npubench.npu.core import CoreProgram
 from npubench.npu.device import DEVICES
@@ -27,6 +28,14 @@ from npubench.workloads.operations import Operation
 
 Stages = tuple[tuple[str, Program | Schedule], ...]  # each step's name, and what it left
 _Form = TypeVar("_Form", Program, Schedule)
+
+# For each operation, the ways to run it that agree with the keys: one or more, best first.
+TILINGS: dict[str, Callable[[Any, Options], Iterable[Tiled]]] = {
+    "matmul": tile_matmul,
+    "pack": tile_pack,
+    "unpack": partial(tile_pack, unpacks=True),
+    "copy": tile_pack,
+}
 
 
 def passes(options: Options) -> Iterator[tuple[str, type, Callable[[Any], Any]]]:
@@ -50,7 +59,7 @@ def passes(options: Options) -> Iterator[tuple[str, type, Callable[[Any], Any]]]
 class Placed(NamedTuple):
     """A plan that fits the array. Its control code is still to be written."""
 
-    plan: Plan
+    tiled: Tiled
     stages: tuple[tuple[str, Program], ...]
     placement: Placement
     least_bytes: int  # of control code
@@ -73,27 +82,26 @@ def place_first_plan(
     find_twin: Callable[[Program], Placed | None],
 ) -> Placed:
     """The first plan that fits. `find_twin` may know the outcome from the first pass's result."""
-    tiling, device = TILINGS[operation.op], DEVICES[asked.device]
+    device = DEVICES[asked.device]
     refusals = []
-    for plan in tiling.plans(operation, asked):
+    for tiled in TILINGS[operation.op](operation, asked):
         try:
-            program = tiling.tile(plan)
-            allocate(program, device)  # refuses what is too large before the passes are paid for
-            steps = _run_passes(program, plan.options)
+            allocate(tiled.program, device)  # refuses it before the passes are paid for
+            steps = _run_passes(tiled.program, tiled.options)
             first = next(steps)
             if twin := find_twin(first[1]):
                 return twin
-            stages = (("tiling", program), first, *steps)
+            stages = (("tiling", tiled.program), first, *steps)
             program = stages[-1][1]
             least_bytes = least_control_bytes(program, asked.chain_bds)
-            return Placed(plan, stages, place(program, code, device), least_bytes)
+            return Placed(tiled, stages, place(program, code, device), least_bytes)
         except IllegalError as refusal:
             refusals.append(refusal)
     raise refusals[-1]  # of the most frugal plan, so it names a true limit
 
 
 def write_control(placed: Placed) -> Written:
-    options = placed.plan.options
+    options = placed.tiled.options
     check_control_size(placed.least_bytes)
     tasks = schedule(placed.program)
     verify(tasks, tasks, after="scheduling")

@@ -1,7 +1,7 @@
 """Strided access patterns, and the rewrites that keep their address sequence."""
 
 from collections.abc import Iterable, Sequence
-from math import isqrt
+from math import isqrt, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +46,7 @@ class Pattern(NamedTuple):
 
 
 def volume(dims: Iterable[Dim]) -> int:
-    total = 1
-    for size, _ in dims:
-        total *= size
-    return total
+    return prod([size for size, _ in dims])
 
 
 def dense(sizes: Iterable[int]) -> Dims:

@@ -25,7 +25,6 @@ class Design:
     padded_shape: Shape
     block: tuple[int, int, int] | None  # in which the cores take their tiles
     rewrites: Mapping[str, int]
-    runnable: bool  # on an NPU, which needs the cores' programs
     stages: Stages
 
 
@@ -34,16 +33,15 @@ def compile_design(
 ) -> Design:
     """Raises `IllegalError` if the device cannot express what the options ask for."""
     placed, schedules, insts = shortest(operation, options, program)
-    plan, device = placed.plan, DEVICES[options.device]
+    tiled, device = placed.tiled, DEVICES[options.device]
     image = pdi.wrap(cdo.encode(configure(placed.program, placed.placement, device)))
     return Design(
         xclbin=xclbin.encode(xclbin.Partition(image, device.columns, (device.first_column,))),
         insts=insts,
-        options=with_side(plan.options, options, "auto"),
-        buffers=plan.storage,
-        padded_shape=plan.padded_shape,
-        block=plan.block,
+        options=with_side(tiled.options, options, "auto"),
+        buffers=tiled.buffers,
+        padded_shape=tiled.padded_shape,
+        block=tiled.block,
         rewrites={name: schedules[-1][1].rewrites.get(name, 0) for name in _SWITCHES},
-        runnable=placed.program.compute is None or program is not None,
         stages=(*placed.stages, *schedules),
     )

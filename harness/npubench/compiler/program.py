@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from npubench.compiler.options import Options
 from npubench.compiler.pattern import Pattern, fold
 from npubench.npu.device import Kind, Tile
 from npubench.npu.parameters import CoreParameters
+from npubench.workloads.operations import Shape
+from npubench.workloads.storage import Storage
 
 EndRole = Literal["source", "target"]
 ROLES: tuple[EndRole, EndRole] = ("source", "target")
@@ -112,6 +115,16 @@ class Program:
         return "\n".join((*laps, *_lines(self.body, "")))
 
 
+class Tiled(NamedTuple):
+    """One way to run an operation: its program before any pass, and what the host must know."""
+
+    program: Program
+    options: Options  # with every open key decided
+    buffers: tuple[Storage, ...]  # the inputs, then the output
+    padded_shape: Shape
+    block: tuple[int, int, int] | None = None  # in which the cores take their tiles
+
+
 def nest(loops: Iterable[tuple[str, range]], body: Iterable[Node]) -> tuple[Node, ...]:
     """The body inside these loops, the first outermost."""
     nodes = tuple(body)
@@ -155,7 +168,32 @@ def absorb(transfer: Transfer, variable: str, values: range) -> Transfer:
     )
 
 
-def free_to_leave(body: Sequence[Node]) -> list[bool]:
+def lift(
+    nodes: Iterable[Node],
+    outside: Callable[[Transfer, Loop], list[Node]],
+    tidy: Callable[[list[Node]], list[Node]] = list,
+) -> list[Node]:
+    """Takes transfers out of their loops, from the innermost out, and runs `tidy` on each body.
+
+    `outside` gives what replaces a transfer before its loop, or nothing if it has to stay.
+    """
+    result: list[Node] = []
+    for node in nodes:
+        if not isinstance(node, Loop):
+            result.append(node)
+            continue
+        body, staying = lift(node.body, outside, tidy), []
+        for inner, free in zip(body, _free_to_leave(body), strict=True):
+            if free and isinstance(inner, Transfer) and (lifted := outside(inner, node)):
+                result += lifted
+            else:
+                staying.append(inner)
+        if staying:
+            result.append(node._replace(body=tuple(staying)))
+    return tidy(result)
+
+
+def _free_to_leave(body: Sequence[Node]) -> list[bool]:
     """For each node of a loop's body, whether it is a transfer that overtakes none by leaving."""
     users: dict[str, list[tuple[int, Transfer]]] = {}
     for position, node in enumerate(body):

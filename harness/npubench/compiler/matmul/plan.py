@@ -5,7 +5,7 @@ from functools import cached_property
 
 from npubench.compiler.options import Options
 from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
-from npubench.workloads.operations import Matmul, Shape
+from npubench.workloads.operations import Matmul
 from npubench.workloads.storage import Storage
 
 
@@ -50,10 +50,6 @@ class MatmulPlan:
         sizes = zip(self.matmul.shape[-3:], self.l2_block, strict=True)
         m, n, k = (round_up(size, block) for size, block in sizes)
         return replace(self.matmul, m=m, n=n, k=k)
-
-    @property
-    def padded_shape(self) -> Shape:
-        return self.padded.shape
 
     @property
     def options(self) -> Options:

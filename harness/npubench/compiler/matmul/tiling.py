@@ -4,11 +4,14 @@ Core (r, c) keeps one tile of C for all of K. A goes through the memory tile of 
 broadcast along row r; B and C go through the memory tile of the core's own column.
 """
 
+from collections.abc import Iterator
 from math import prod
 from typing import Literal, NamedTuple
 
 from npubench.compiler.errors import IllegalError
+from npubench.compiler.matmul.defaults import matmul_plans
 from npubench.compiler.matmul.plan import MatmulPlan
+from npubench.compiler.options import Options
 from npubench.compiler.pattern import Pattern, dense, pack_patterns
 from npubench.compiler.program import (
     Buffer,
@@ -17,11 +20,13 @@ from npubench.compiler.program import (
     End,
     Node,
     Program,
+    Tiled,
     Transfer,
     nest,
 )
 from npubench.npu.device import FIRST_CORE_ROW, MEM_ROW, SHIM_ROW, Kind, Tile
 from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.workloads.operations import Matmul
 
 _AxisName = Literal["m", "n", "k"]
 
@@ -36,8 +41,10 @@ class _Operand(NamedTuple):
     blocked: Pattern  # ... and the same elements in L1
 
 
-def tile_matmul(plan: MatmulPlan) -> Program:
-    return _Tiler(plan).program()
+def tile_matmul(matmul: Matmul, asked: Options) -> Iterator[Tiled]:
+    for plan in matmul_plans(matmul, asked):
+        program = _Tiler(plan).program()
+        yield Tiled(program, plan.options, plan.storage, plan.padded.shape, plan.block)
 
 
 def deal(extent: int, workers: int, block: int) -> list[range]:

@@ -19,7 +19,6 @@ from npubench.compiler.pattern import Pattern, dense, divisors, pack_patterns
 from npubench.compiler.program import Buffer
 from npubench.npu.device import DEVICES, WORD, Kind
 from npubench.workloads.operations import Pack, Shape
-from npubench.workloads.storage import Storage
 
 _PIECES_PER_COLUMN = 4  # so that reading one overlaps writing another
 _SMALLEST_PIECE = 2 << 10  # bytes
@@ -72,34 +71,18 @@ class PackPlan:
     columns: int
     depth: int
     regions: tuple[Region, ...] = ()
-    block: None = None
-
-    @property
-    def options(self) -> Options:
-        used = min(self.columns, max(prod(region.counts) for region in self.regions))
-        return replace(self.asked, columns=self.asked.columns or used, depth_ab=self.depth)
-
-    @property
-    def padded_shape(self) -> Shape:
-        return self.pack.shape
-
-    @property
-    def storage(self) -> tuple[Storage, ...]:
-        shapes = (*self.pack.input_shapes, self.pack.output_shape)
-        return tuple(Storage(self.pack.dtype, shape, shape) for shape in shapes)
 
     def l2_buffer(self, region: Region) -> Buffer:
         elements, size = prod(region.piece), self.pack.dtype.bytes
         return Buffer(Kind.MEM, elements, size, depth=self.depth, row=region.piece[-1])
 
 
-def pack_plans(pack: Pack, asked: Options, unpacks: bool = False) -> Iterator[PackPlan]:
-    """Only one, since its pieces are cut to fit."""
+def plan_pack(pack: Pack, asked: Options, unpacks: bool) -> PackPlan:
     device = DEVICES[asked.device]
     if asked.columns and asked.columns > device.columns:
         raise IllegalError(f"columns = {asked.columns}, and {device.name} has {device.columns}")
     plan = PackPlan(pack, asked, unpacks, asked.columns or device.columns, asked.depth_ab or 2)
-    yield replace(plan, regions=_Cutter(plan).regions())
+    return replace(plan, regions=_Cutter(plan).regions())
 
 
 def _axes(pack: Pack) -> tuple[Axis, ...]:

@@ -1,15 +1,28 @@
 """Spreads the pieces of a pack, unpack or copy over the columns. No core takes part."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 
-from npubench.compiler.pack.pieces import PackPlan, Region
-from npubench.compiler.program import Buffer, Connection, End, Node, Program, Transfer, nest
+from npubench.compiler.options import Options
+from npubench.compiler.pack.pieces import PackPlan, Region, plan_pack
+from npubench.compiler.program import Buffer, Connection, End, Node, Program, Tiled, Transfer, nest
 from npubench.npu.device import MEM_ROW, SHIM_ROW, Kind, Tile
-from npubench.workloads.operations import Shape
+from npubench.workloads.operations import Pack, Shape
+from npubench.workloads.storage import Storage
 
 
-def tile_pack(plan: PackPlan) -> Program:
+def tile_pack(pack: Pack, asked: Options, unpacks: bool = False) -> Iterator[Tiled]:
+    """There is only one way, since the pieces are cut to fit."""
+    plan = plan_pack(pack, asked, unpacks)
+    used = min(plan.columns, max(prod(region.counts) for region in plan.regions))
+    options = replace(asked, columns=asked.columns or used, depth_ab=plan.depth)
+    shapes = (*pack.input_shapes, pack.output_shape)
+    buffers = tuple(Storage(pack.dtype, shape, shape) for shape in shapes)
+    yield Tiled(_program(plan), options, buffers, pack.shape)
+
+
+def _program(plan: PackPlan) -> Program:
     """Each region has a lane in each column: one shim channel in, one out, and an L2 buffer."""
     pack = plan.pack
     buffers = {

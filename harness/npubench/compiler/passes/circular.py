@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from npubench.compiler.errors import VerificationError
 from npubench.compiler.pattern import strip_repeat
-from npubench.compiler.program import Loop, Node, Program, Transfer, absorb, free_to_leave, walk
+from npubench.compiler.program import Loop, Node, Program, Transfer, absorb, lift, walk
 
 
 def hoist_circular(program: Program) -> Program:
@@ -27,18 +27,8 @@ def hoist_circular(program: Program) -> Program:
 
 def hoist(nodes: Iterable[Node]) -> list[Node]:
     """No limit applies yet: the repeats that this adds are divided out again."""
-    result: list[Node] = []
-    for node in nodes:
-        if not isinstance(node, Loop):
-            result.append(node)
-            continue
-        body = hoist(node.body)
-        staying = []
-        for inner, free in zip(body, free_to_leave(body), strict=True):
-            if free and isinstance(inner, Transfer) and inner.circular:
-                result.append(absorb(inner, node.variable, node.values))
-            else:
-                staying.append(inner)
-        if staying:
-            result.append(node._replace(body=tuple(staying)))
-    return result
+    return lift(nodes, _as_ring)
+
+
+def _as_ring(transfer: Transfer, loop: Loop) -> list[Node]:
+    return [absorb(transfer, loop.variable, loop.values)] if transfer.circular else []

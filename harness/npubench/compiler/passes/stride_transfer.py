@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import gcd
 
 from npubench.compiler.descriptors import fits
 from npubench.compiler.pattern import Dims, Pattern, fold, separate
@@ -75,17 +74,13 @@ def _common_axes(l3: Dims, l2: Dims) -> list[_CommonAxis] | None:
     """Both ends cut at the same places, if their sizes allow it."""
     axes: list[_CommonAxis] = []
     while l3 and l2:
-        size = gcd(l3[-1][0], l2[-1][0])
-        if size not in (l3[-1][0], l2[-1][0]):
+        size = min(l3[-1][0], l2[-1][0])
+        in_l3, in_l2 = separate(l3, size), separate(l2, size)
+        if in_l3 is None or in_l2 is None:
             return None
         axes.insert(0, (size, l3[-1][1], l2[-1][1]))
-        l3, l2 = _without_inner(l3, size), _without_inner(l2, size)
+        l3, l2 = in_l3[0], in_l2[0]
     return axes
-
-
-def _without_inner(dims: Dims, count: int) -> Dims:
-    size, stride = dims[-1]
-    return dims[:-1] if size == count else (*dims[:-1], (size // count, stride * count))
 
 
 def _may_overlap(dims: Dims) -> bool:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from npubench.compiler.descriptors import fits, largest_chunk
 from npubench.compiler.pattern import combine
-from npubench.compiler.program import Loop, Node, Program, Transfer, absorb, free_to_leave, walk
+from npubench.compiler.program import Loop, Node, Program, Transfer, absorb, lift, walk
 
 
 def subsume(program: Program) -> Program:
     subsumer = _Subsumer(program)
-    body = tuple(subsumer.rewrite(program.body))
+    body = tuple(lift(program.body, subsumer.absorbed, tidy=subsumer.combined))
     return replace(program, body=body).counting("subsumption", subsumer.rewrites)
 
 
@@ -19,25 +19,7 @@ class _Subsumer:
         self.program = program
         self.rewrites = 0
 
-    def rewrite(self, nodes: Iterable[Node]) -> list[Node]:
-        """Works from the innermost loop out."""
-        result: list[Node] = []
-        for node in nodes:
-            result += self._loop(node) if isinstance(node, Loop) else [node]
-        return self._combined(result)
-
-    def _loop(self, loop: Loop) -> list[Node]:
-        body = self.rewrite(loop.body)
-        before: list[Node] = []
-        staying: list[Node] = []
-        for node, free in zip(body, free_to_leave(body), strict=True):
-            absorbed = self._absorbed(node, loop) if free and isinstance(node, Transfer) else []
-            before += absorbed
-            if not absorbed:
-                staying.append(node)
-        return [*before, loop._replace(body=tuple(staying))] if staying else before
-
-    def _absorbed(self, transfer: Transfer, loop: Loop) -> list[Node]:
+    def absorbed(self, transfer: Transfer, loop: Loop) -> list[Node]:
         """What replaces the transfer and its loop. A loop too long for one BD is tiled."""
         variable, values = loop.variable, loop.values
         chunk = largest_chunk(
@@ -57,7 +39,7 @@ class _Subsumer:
             nodes.append(absorb(transfer, variable, values[whole:]))
         return nodes
 
-    def _combined(self, nodes: Iterable[Node]) -> list[Node]:
+    def combined(self, nodes: Iterable[Node]) -> list[Node]:
         result: list[Node] = []
         latest: dict[str, tuple[int, Transfer]] = {}
         for node in nodes:
