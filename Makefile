@@ -1,16 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8
 XRT := build/xrt
 ACTIONLINT := build/actionlint
 
-.PHONY: bench test test-bounds test-xrt lint lint-workflows gate baseline
+.PHONY: bench test test-all test-bounds test-xrt lint lint-workflows gate baseline
 
 bench: $(VENV)/.installed
 	$(BIN)/npubench run smoke
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 # The compiled engine checks no index unless it is told to.
 test-bounds: $(VENV)/.installed-dev

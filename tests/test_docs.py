@@ -109,6 +109,13 @@ def test_its_examples_load(page, pytester, examples):
             exec(text, {})
 
 
+def test_the_tutorial_shows_what_its_commands_print(cli):
+    page = ROOT / "docs/tutorial.md"
+    printed = "".join(cli(*shlex.split(line)[1:]).out for line in commands(page))
+    shown = blocks(page, "text")
+    assert (len(shown), [text for text in shown if text not in printed]) == (2, [])
+
+
 @every_page
 def test_its_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
