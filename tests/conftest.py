@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from npubench.backends import choice
-from npubench.backends.xrt.discovery import Finding, find_npu
+from npubench.backends.xrt.discovery import Discovery, find_npu
 from npubench.cache import cache_dir
 from npubench.cli import main
 from npubench.testing.plugin import wants_npu
@@ -22,7 +22,7 @@ def no_npu_unless_named(pytestconfig):
     """So that the tests give the same on a machine that has one."""
     with pytest.MonkeyPatch.context() as patch:
         if not wants_npu(pytestconfig):
-            hidden = Finding(problem="the tests hide any NPU")
+            hidden = Discovery(problem="the tests hide any NPU")
             patch.setattr(choice, "find_npu", lambda path: find_npu(path) if path else hidden)
         yield
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from npubench.analysis.changes import DEFAULT_METRICS, LATENCY, ROUNDING
-from npubench.analysis.noise import Estimate, estimate
+from npubench.analysis.noise import Movement, estimate
 from npubench.analysis.pairing import Pair, measurements, obstacle, pair_up
 from npubench.errors import InputError
 from npubench.matrix.spelling import fold
@@ -184,7 +184,7 @@ def _modelled(pair: Pair) -> Finding:
     return finding
 
 
-def _measured(pair: Pair, base: float, identical: bool | None, result: Estimate) -> Finding:
+def _measured(pair: Pair, base: float, identical: bool | None, result: Movement) -> Finding:
     effect, low, high = (
         math.expm1(min(result.move + side * result.margin, 700)) for side in (0, -1, 1)
     )

@@ -107,7 +107,7 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Movement:
     """The interval is `move` plus or minus `margin`. `doubt` says why not to trust it."""
 
     move: float
@@ -115,7 +115,7 @@ class Estimate:
     doubt: str
 
 
-def estimate(cases: Sequence[Measured]) -> list[Estimate]:
+def estimate(cases: Sequence[Measured]) -> list[Movement]:
     """The intervals hold for all the cases together."""
     if not cases:
         return []
@@ -141,7 +141,7 @@ def estimate(cases: Sequence[Measured]) -> list[Estimate]:
             doubts[index] = "it has jumped this far before"
         elif gauge and gauge.chance_of_jump(index) > risk:
             doubts[index] = "other cases jump this far by chance"
-    return list(map(Estimate, moves.tolist(), margins.tolist(), doubts))
+    return list(map(Movement, moves.tolist(), margins.tolist(), doubts))
 
 
 def _pooled_noise(cases: Sequence[Measured], moves: Values, identical: np.ndarray) -> float:

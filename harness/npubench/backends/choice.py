@@ -8,7 +8,7 @@ from functools import cached_property
 from npubench.backends.interface import Backend, Outcome
 from npubench.backends.simulated import Simulator
 from npubench.backends.xrt.backend import Hardware
-from npubench.backends.xrt.discovery import Finding, find_npu
+from npubench.backends.xrt.discovery import Discovery, find_npu
 from npubench.backends.xrt.options import XrtOptions
 from npubench.errors import InputError, UnavailableError
 from npubench.matrix.spelling import fold, suggestion
@@ -70,7 +70,7 @@ class Backends:
     def why_no_npu(self) -> str | None:
         if self._simulator_flag:
             return f"{self._simulator_flag} is for the simulator"
-        return None if self._finding.npu else self._finding.reason
+        return None if self._discovery.npu else self._discovery.reason
 
     def default_device(self) -> str:
         return next(iter(self._devices()), DEFAULT_DEVICE)
@@ -98,7 +98,7 @@ class Backends:
         """This machine's NPU, if it is to be used. Raises UnavailableError if one is needed."""
         if fold(self.name) == "sim":
             return None
-        if not self.why_no_npu and (npu := self._finding.npu):
+        if not self.why_no_npu and (npu := self._discovery.npu):
             return Hardware(npu, self.xrt, self.simulator)
         if self.needs_npu:
             raise UnavailableError(f"--backend xrt: {self.why_no_npu}")
@@ -108,10 +108,10 @@ class Backends:
     def _devices(self) -> Sequence[str]:
         if self.cluster_devices:
             return () if self.shuns_npu else self.cluster_devices()
-        return [self._finding.npu.device] if self._finding.npu else ()
+        return [self._discovery.npu.device] if self._discovery.npu else ()
 
     @cached_property
-    def _finding(self) -> Finding:
+    def _discovery(self) -> Discovery:
         return find_npu(self.xrt.python)
 
     @property

@@ -9,7 +9,7 @@ from npubench.status import Status
 
 
 @dataclass(frozen=True)
-class Pair:
+class BuildPair:
     """One case that two builds have both compiled."""
 
     base: Record
@@ -29,7 +29,7 @@ class Pair:
         return f"tie {ratio}" if is_tie(self.other, self.base) else ratio
 
 
-def pairs_by_build(rows: Sequence[Record]) -> Iterator[list[Pair]]:
+def pairs_by_build(rows: Sequence[Record]) -> Iterator[list[BuildPair]]:
     """For each build after the first that has a case in common with it."""
     builds: dict[str, dict[str, Record]] = {}
     for row in rows:
@@ -39,11 +39,11 @@ def pairs_by_build(rows: Sequence[Record]) -> Iterator[list[Pair]]:
                 compiled[row["case_id"]] = row
     base, *others = builds.values() or [{}]
     for other in others:
-        if pairs := [Pair(row, other[case]) for case, row in base.items() if case in other]:
+        if pairs := [BuildPair(row, other[case]) for case, row in base.items() if case in other]:
             yield pairs
 
 
-def verdict(pairs: Sequence[Pair]) -> str:
+def verdict(pairs: Sequence[BuildPair]) -> str:
     """Which has the smaller control code."""
     tally = Counter(
         (pair.other if pair.words_ratio < 1 else pair.base)["compiler"]

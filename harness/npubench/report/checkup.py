@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
 
-from npubench.backends.xrt.discovery import Finding, find_npu
+from npubench.backends.xrt.discovery import Discovery, find_npu
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.options import XrtOptions
@@ -63,15 +63,15 @@ def _paragraph(heading: str, text: str) -> str:
 
 
 def check_up(xrt_python: str | None) -> Checkup:
-    finding = find_npu(xrt_python)
-    hardware = list(_hardware(finding))
-    peano = _peano(finding.npu.device if finding.npu else DEFAULT_DEVICE)
-    if finding.npu is None:
+    discovery = find_npu(xrt_python)
+    hardware = list(_hardware(discovery))
+    peano = _peano(discovery.npu.device if discovery.npu else DEFAULT_DEVICE)
+    if discovery.npu is None:
         verdict = "`npubench run` will simulate every case, and its latencies will be modelled."
     elif any(item.state == "BROKEN" for item in hardware):
         verdict = "Until the NPU is mended, use `npubench run --backend sim`."
     elif peano.state == "ok":
-        verdict = f"`npubench run` will measure cases for {finding.npu.device} on the NPU."
+        verdict = f"`npubench run` will measure cases for {discovery.npu.device} on the NPU."
     else:
         verdict = "`npubench run` will measure packs, unpacks and copies, and simulate matmuls."
     software = (
@@ -81,19 +81,19 @@ def check_up(xrt_python: str | None) -> Checkup:
     return Checkup([Item("ok", "npubench", software), *hardware, peano], verdict)
 
 
-def _hardware(finding: Finding) -> Iterator[Item]:
-    lack: Literal["missing", "BROKEN"] = "BROKEN" if finding.is_present else "missing"
-    if not finding.pyxrt:
-        yield Item("missing", "pyxrt", finding.problem, finding.cure)
+def _hardware(discovery: Discovery) -> Iterator[Item]:
+    lack: Literal["missing", "BROKEN"] = "BROKEN" if discovery.is_present else "missing"
+    if not discovery.pyxrt:
+        yield Item("missing", "pyxrt", discovery.problem, discovery.cure)
         seen = "present on the PCI bus, but unusable without pyxrt"
-        yield Item(lack, "NPU", seen if finding.is_present else "none on the PCI bus")
+        yield Item(lack, "NPU", seen if discovery.is_present else "none on the PCI bus")
         return
-    yield Item("ok", "pyxrt", finding.pyxrt)
-    if finding.npu:
-        yield from _npu(finding.npu)
+    yield Item("ok", "pyxrt", discovery.pyxrt)
+    if discovery.npu:
+        yield from _npu(discovery.npu)
     else:
-        present = "present but unusable: " if finding.is_present else ""
-        yield Item(lack, "NPU", present + finding.problem, finding.cure)
+        present = "present but unusable: " if discovery.is_present else ""
+        yield Item(lack, "NPU", present + discovery.problem, discovery.cure)
 
 
 def _npu(npu: Npu) -> Iterator[Item]:

@@ -24,7 +24,7 @@ from npubench.analysis.ranking import (
     varied_keys,
 )
 from npubench.npu.kernels import Kernel
-from npubench.report.builds import Pair, pairs_by_build, verdict
+from npubench.report.builds import BuildPair, pairs_by_build, verdict
 from npubench.status import FAILURES, Status
 from npubench.store.row import reproducing
 from npubench.text import printable, printable_line
@@ -71,7 +71,7 @@ def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
     yield from _remarks(rows, varied)
 
 
-def _builds(pairs: Sequence[Pair]) -> Iterator[RenderableType]:
+def _builds(pairs: Sequence[BuildPair]) -> Iterator[RenderableType]:
     base, other = pairs[0].base, pairs[0].other
     yield _text(
         f"\n{other['compiler']} ({other['commit']}) against {base['compiler']} ({base['commit']})"

@@ -41,7 +41,7 @@ def receive(pipe: IO[bytes]) -> Reply:
     return message, blobs
 
 
-class Design:
+class Loaded:
     """One hardware context, with its buffers bound to a run that can be started again."""
 
     def __init__(self, xrt: Any, device: Any, xclbin: bytes, insts: bytes, sizes: list[int]):
@@ -90,7 +90,7 @@ class Server:
     def __init__(self) -> None:
         self._xrt: Any = None
         self._device: Any = None
-        self._designs: dict[int, Design] = {}
+        self._designs: dict[int, Loaded] = {}
 
     def open(self, _: list[bytes]) -> Reply:
         """The reply says how far it got: `pyxrt`, then `devices`, and then `info` or `refusal`."""
@@ -124,7 +124,7 @@ class Server:
         return info
 
     def load(self, blobs: list[bytes], design: int, buffers: list[int]) -> Reply:
-        self._designs[design] = Design(self._xrt, self._device, blobs[0], blobs[1], buffers)
+        self._designs[design] = Loaded(self._xrt, self._device, blobs[0], blobs[1], buffers)
         return {}, []
 
     def unload(self, _: list[bytes], design: int) -> Reply:

@@ -18,7 +18,7 @@ _AMD_ROOT = "/opt/xilinx/xrt"
 
 
 @dataclass(frozen=True)
-class Finding:
+class Discovery:
     """A usable NPU, or else the problem. `is_present`: there is an NPU, usable or not."""
 
     npu: Npu | None = None
@@ -33,19 +33,21 @@ class Finding:
         return advice.with_cure(present + self.problem, self.cure)
 
 
-def find_npu(python: str | None) -> Finding:
+def find_npu(python: str | None) -> Discovery:
     """`python` is the only interpreter to try, if given."""
-    findings = []
+    discoveries = []
     for candidate in candidates(python):
-        findings.append(finding := _probe(candidate))
-        if finding.npu:
-            return finding
-    best = max(findings, key=lambda finding: (finding.is_present, bool(finding.pyxrt)))
+        discoveries.append(discovery := _probe(candidate))
+        if discovery.npu:
+            return discovery
+    best = max(discoveries, key=lambda discovery: (discovery.is_present, bool(discovery.pyxrt)))
     if best.pyxrt or python:
         return best
     tried = ", ".join(dict.fromkeys(candidate.executable for candidate in candidates(None)))
     # A pyxrt that is there and fails says more than one that is absent.
-    faults = [finding.problem for finding in findings if "No module named" not in finding.problem]
+    faults = [
+        discovery.problem for discovery in discoveries if "No module named" not in discovery.problem
+    ]
     return _without_pyxrt("; ".join([f"no Python has pyxrt (tried {tried})", *faults]))
 
 
@@ -64,7 +66,7 @@ def candidates(python: str | None) -> list[Python]:
     return list(dict.fromkeys(found))
 
 
-def _probe(python: Python) -> Finding:
+def _probe(python: Python) -> Discovery:
     try:
         with closing(Child(python)) as child:
             reply = child.open()
@@ -76,13 +78,13 @@ def _probe(python: Python) -> Finding:
     if not reply["devices"]:
         on_bus = advice.npu_on_bus()
         cure = advice.cure_for_unseen(on_bus) if on_bus else ""
-        return Finding(None, pyxrt, on_bus is not None, "XRT finds no NPU", cure)
+        return Discovery(None, pyxrt, on_bus is not None, "XRT finds no NPU", cure)
     if refusal := reply.get("refusal"):
-        return Finding(None, pyxrt, True, refusal, advice.cure_for(refusal))
+        return Discovery(None, pyxrt, True, refusal, advice.cure_for(refusal))
     npu = identify(python, reply["info"])
     unknown = f"{reply['info'].get('name', 'it')} is neither an {' nor an '.join(DEVICES)}"
-    return Finding(npu, pyxrt, True, "" if npu else unknown)
+    return Discovery(npu, pyxrt, True, "" if npu else unknown)
 
 
-def _without_pyxrt(problem: str) -> Finding:
-    return Finding(None, "", advice.npu_on_bus() is not None, problem, advice.INSTALL_XRT)
+def _without_pyxrt(problem: str) -> Discovery:
+    return Discovery(None, "", advice.npu_on_bus() is not None, problem, advice.INSTALL_XRT)

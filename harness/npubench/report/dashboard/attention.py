@@ -12,7 +12,7 @@ from npubench.analysis.lookup import SERIES, short_commit
 from npubench.analysis.ranking import ANY, Record, is_tie, patterns, rank
 from npubench.npu.kernels import Kernel
 from npubench.report import findings as words
-from npubench.report.dashboard.variants import Workload, view
+from npubench.report.dashboard.variants import ShownWorkload, view
 from npubench.status import FAILURES, Status
 from npubench.store.tables import title
 
@@ -49,7 +49,7 @@ def latest_findings(history: pd.DataFrame) -> list[Finding]:
 
 def context(
     history: pd.DataFrame,
-    workloads: Sequence[Workload],
+    workloads: Sequence[ShownWorkload],
     findings: Sequence[Finding],
     changes: Sequence[Change],
 ) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def context(
     }
 
 
-def _best(workload: Workload) -> Best | None:
+def _best(workload: ShownWorkload) -> Best | None:
     rows = [case.row for case in workload.cases if case.row["latency_us"]]
     # An imported test has no variants, and no binary to rank.
     entries = rank(row for row in rows if row["binary_hash"])

@@ -10,7 +10,7 @@ import pandas as pd
 from npubench.analysis.changes import DEFAULT_METRICS, Change, in_commit_order
 from npubench.analysis.lookup import SERIES, short_commit
 from npubench.analysis.steps import Values
-from npubench.report.dashboard.variants import Case, view
+from npubench.report.dashboard.variants import ShownCase, view
 from npubench.store.tables import title
 
 _MOST_POINTS = 750_000  # about 8 MB. Beyond that each series loses its oldest
@@ -18,7 +18,7 @@ _DIGITS = 6
 
 
 def as_data(
-    history: pd.DataFrame, changes: Sequence[Change], cases: Sequence[Case]
+    history: pd.DataFrame, changes: Sequence[Change], cases: Sequence[ShownCase]
 ) -> dict[str, Any]:
     history = in_commit_order(history)
     run_numbers = history.groupby(["run_id", "commit"], sort=False).ngroup().to_numpy()

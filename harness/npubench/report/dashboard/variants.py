@@ -25,7 +25,7 @@ _SHOWN = (
 
 
 @dataclass(frozen=True)
-class Case:
+class ShownCase:
     """`keys` are those in which it differs from other variants of its workload."""
 
     row: Record
@@ -47,10 +47,10 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Workload:
+class ShownWorkload:
     """Its cases share a view, so their latencies can be compared."""
 
-    cases: Sequence[Case]
+    cases: Sequence[ShownCase]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def view(row: Record) -> str:
     return " · ".join(filter(None, (row["device"], row["compiler"], row["conditions"])))
 
 
-def workloads(newest: pd.DataFrame) -> list[Workload]:
+def workloads(newest: pd.DataFrame) -> list[ShownWorkload]:
     newest = newest.reindex(columns=newest.columns.union(SCHEMA.names, sort=False))
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in newest.astype(object).to_dict("records"):
@@ -80,10 +80,10 @@ def workloads(newest: pd.DataFrame) -> list[Workload]:
         has_samples = isinstance(samples, np.ndarray) and len(samples) > 0
         row["samples_us"] = samples.tolist() if has_samples else [row["latency_us"]]
         groups[title(row), view(row)].append(row)
-    return [Workload(list(_cases(rows))) for _, rows in sorted(groups.items())]
+    return [ShownWorkload(list(_cases(rows))) for _, rows in sorted(groups.items())]
 
 
-def effects(workloads: Sequence[Workload]) -> list[Effect]:
+def effects(workloads: Sequence[ShownWorkload]) -> list[Effect]:
     ratios = defaultdict(list)
     for workload in workloads:
         for change, start, end in _neighbours(workload.cases):
@@ -104,16 +104,16 @@ def _plain(cell: object) -> object:
     return None if is_null else cell
 
 
-def _cases(rows: Sequence[Record]) -> Iterator[Case]:
+def _cases(rows: Sequence[Record]) -> Iterator[ShownCase]:
     varied = list(varied_keys(rows))
     # A default that merely follows from another key would hide which variants are neighbours.
     asked = [key for key in varied if any(f" {key}=" in (row["command"] or "") for row in rows)]
     for row in rows:
         keys = {key: as_text(row[key]) for key in asked or varied if row[key] is not None}
-        yield Case(row, keys)
+        yield ShownCase(row, keys)
 
 
-def _neighbours(cases: Sequence[Case]) -> Iterator[tuple[str, Record, Record]]:
+def _neighbours(cases: Sequence[ShownCase]) -> Iterator[tuple[str, Record, Record]]:
     """Each value of a key against its lowest, with all other keys equal."""
     lines: dict[tuple[str, frozenset[tuple[str, str]]], dict[str, Record]] = defaultdict(dict)
     for case in cases:
