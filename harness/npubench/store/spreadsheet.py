@@ -12,6 +12,7 @@ from npubench.errors import InputError
 BLANKS = {"", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "unknown"}
 
 _DELIMITERS = ",;\t|"
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}  # of the rows above
 _MOST_TITLE_LINES = 1000
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPACING = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]")
@@ -52,7 +53,8 @@ def read_cells(content: bytes, header: HeaderRule) -> tuple[str, dict[int, dict[
             )
         cells = {n: cell.strip() for n, cell in zip(names, row, strict=False) if n and cell.strip()}
         is_footnote = len(row) == 1 < len(names)
-        if cells and row != titles and not is_footnote:
+        is_total = bool(row) and row[0].strip(" :").lower() in _TOTALS
+        if cells and row != titles and not (is_footnote or is_total):
             records[number] = cells
     return delimiter, records
 
