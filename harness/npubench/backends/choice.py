@@ -9,7 +9,7 @@ from npubench.backends.interface import Backend, Outcome
 from npubench.backends.simulated import Simulator
 from npubench.backends.xrt.backend import Hardware
 from npubench.backends.xrt.discovery import Discovery, find_npu
-from npubench.backends.xrt.options import XrtOptions
+from npubench.backends.xrt.process import XrtOptions
 from npubench.errors import InputError, UnavailableError
 from npubench.matrix.spelling import fold, suggestion
 from npubench.npu.device import DEFAULT_DEVICE
@@ -46,9 +46,9 @@ class Backends:
     `cluster_devices` gives the NPUs of a cluster's workers, which then stand for this machine's.
     """
 
-    name: str = "auto"
-    simulator: Simulator = field(default_factory=Simulator)
-    xrt: XrtOptions = field(default_factory=XrtOptions)
+    name: str
+    simulator: Simulator
+    xrt: XrtOptions
     cluster_devices: Callable[[], Sequence[str]] | None = None
     _announced: set[str] = field(default_factory=set, init=False)
 

@@ -10,12 +10,12 @@ from typing import Literal
 from npubench.backends.xrt.discovery import Discovery, find_npu
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.lock import exclusive
-from npubench.backends.xrt.options import XrtOptions
 from npubench.backends.xrt.recovery import CANARY_BYTES, RESET_ADVICE, canary_fault
 from npubench.errors import UnavailableError
 from npubench.npu.device import DEFAULT_DEVICE
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import shipped_kernel
+from npubench.run.settings import Settings
 from npubench.toolchains.peano import HOW_TO_INSTALL, core_program, find_peano
 
 _WIDTH = 100
@@ -106,7 +106,7 @@ def _npu(npu: Npu) -> Iterator[Item]:
     else:
         yield Item("note", "power mode", known["power_mode"], _SET_MODE)
     with exclusive(npu):
-        fault = canary_fault(npu, XrtOptions())
+        fault = canary_fault(npu, Settings().xrt)
     if fault:
         yield Item("BROKEN", "launch", f"a small copy fails: {fault}", RESET_ADVICE)
     else:

@@ -141,7 +141,7 @@ def _save(path: Path, array: NDArray[Any]) -> None:
 def replay(folder: Path, settings: Settings) -> tuple[Failure, Outcome]:
     """What happened then, and what happens now. Nothing is compiled or saved."""
     failure, artifact, trials = read_evidence(folder)
-    backends = Backends(settings.backend, xrt=replace(settings.xrt, warm_up_s=0))
+    backends = Backends(settings.backend, Simulator(), replace(settings, warm_up=0).xrt)
     if not backends.needs_npu:
         simulator = Simulator(jitter=failure.jitter, checks=bool(trials))
         backends = replace(backends, simulator=simulator)

@@ -9,13 +9,14 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from os import PathLike, fspath
 from typing import Any
 
-from npubench.backends.xrt.options import XrtOptions
+from npubench.backends.xrt.process import XrtOptions
 from npubench.errors import InputError
 from npubench.matrix.compilers import COMPILE_TIMEOUT_S, Compiler, compilers_of
 
 FilePath = str | PathLike[str]
 
 _MOST_SEED = 2**63 - 1
+_LONGEST_S = 3600
 _MOST_REPEATS = 1_000_000
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+) *(sec|min|[smhd]|$) *"
@@ -115,23 +116,15 @@ class Settings:
         None, "PATH", "The Python that has pyxrt.  [default: search]", in_command=True
     )
     recover_command: str | None = _flag(None, "COMMAND", "A shell command that revives a dead NPU.")
+    # An NPU's clock takes about this long to ramp.
     warm_up: float = _flag(
-        XrtOptions.warm_up_s,
-        "SECONDS",
-        "Keep a cold NPU busy for this long before timing.",
-        in_command=True,
+        3, "SECONDS", "Keep a cold NPU busy for this long before timing.", in_command=True
     )
     sample_time: float = _flag(
-        XrtOptions.sample_s,
-        "SECONDS",
-        "Stop sampling a noisy case after this long.",
-        in_command=True,
+        0.5, "SECONDS", "Stop sampling a noisy case after this long.", in_command=True
     )
     launch_timeout: float = _flag(
-        XrtOptions.timeout_s,
-        "SECONDS",
-        "How long to wait for one launch on the NPU.",
-        in_command=True,
+        10, "SECONDS", "How long to wait for one launch on the NPU.", in_command=True
     )
 
     def __post_init__(self) -> None:
@@ -147,7 +140,13 @@ class Settings:
             )
         if self.repeat_check and self.timing_only:
             raise InputError("--repeat-check cannot go with --timing-only, which checks nothing")
-        _ = self.xrt, self.compilers, self.max_time_s  # each checks its own flags
+        for name, least in (("warm_up", 0), ("sample_time", 0), ("launch_timeout", 0.1)):
+            if not least <= (seconds := getattr(self, name)) <= _LONGEST_S:
+                raise InputError(
+                    f"{flag_name(name)} must be from {least} to {_LONGEST_S} seconds, "
+                    f"not {seconds:g}"
+                )
+        _ = self.compilers, self.max_time_s  # each checks its own flags
 
     @property
     def case_ids(self) -> frozenset[str]:

@@ -10,7 +10,7 @@ from npubench.backends.simulated import Simulator
 from npubench.backends.xrt.contender import Contender
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.lock import exclusive
-from npubench.backends.xrt.options import XrtOptions
+from npubench.backends.xrt.process import XrtOptions
 from npubench.backends.xrt.rounds import Rounds
 from npubench.backends.xrt.session import DRIVER_LIMIT_S
 from npubench.npu import txn

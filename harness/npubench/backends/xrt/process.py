@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Thread
+from typing import NamedTuple
 
 from npubench.backends.xrt import child
 from npubench.backends.xrt.child import Message, Reply
@@ -18,6 +19,14 @@ from npubench.status import Status
 _OPEN_S = 30
 _EXIT_S = 2
 _LAST_WORDS_BYTES = 400
+
+
+class XrtOptions(NamedTuple):
+    python: str | None
+    recover_command: str | None
+    warm_up_s: float
+    sample_s: float  # for one case, beyond the fewest rounds
+    timeout_s: float  # for one launch
 
 
 class XrtError(Exception):

@@ -7,8 +7,7 @@ from contextlib import closing
 
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.identity import Npu
-from npubench.backends.xrt.options import XrtOptions
-from npubench.backends.xrt.process import XrtError
+from npubench.backends.xrt.process import XrtError, XrtOptions
 from npubench.backends.xrt.session import Session
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design

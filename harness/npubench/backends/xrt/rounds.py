@@ -12,8 +12,7 @@ from npubench.backends.interface import Outcome
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.contender import Contender
 from npubench.backends.xrt.identity import Npu
-from npubench.backends.xrt.options import XrtOptions
-from npubench.backends.xrt.process import XrtError
+from npubench.backends.xrt.process import XrtError, XrtOptions
 from npubench.backends.xrt.recovery import ensure_working
 from npubench.backends.xrt.session import Session
 from npubench.errors import UnavailableError
