@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 from npubench.backends.checking import Checker
 from npubench.backends.simulated import Simulator
 from npubench.matrix.plan import plan
+from npubench.npu.device import DEVICES
 from npubench.simulator.machine import warm_up
 from npubench.toolchains.builtin import Builtin
 from npubench.workloads.trials import make_trials
 
-DEVICES = ("npu1", "npu4")
 ROUNDS = 3
 
 

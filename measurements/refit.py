@@ -1,8 +1,9 @@
-"""Fits the shipped timing profiles to silicon.csv, and draws the plot of docs/timing.md.
+"""Fits the shipped timing profiles to silicon.csv, and draws the plot of docs/verification.md.
 
 Run as `python measurements/refit.py`. It prints the tables of that page.
 """
 
+import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import NamedTuple
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from npubench.calibration.accuracy import Accuracy, accuracy
 from npubench.calibration.constants import (
     CLOCK,
     DEVICE_KNOBS,
@@ -27,8 +27,9 @@ from npubench.calibration.fitting import (
     simulate,
     tie_margin,
 )
-from npubench.calibration.listing import subject_of
+from npubench.calibration.prediction import Accuracy, accuracy
 from npubench.calibration.sheet import Line, read_sheet
+from npubench.calibration.sheet_keys import subject_of
 from npubench.simulator.profile import SHIPPED, load_profile
 
 SHEET = Path(__file__).with_name("silicon.csv")
@@ -36,31 +37,26 @@ PLOT = Path(__file__).parents[1] / "docs" / "timing.svg"
 
 
 class Kind(NamedTuple):
-    """A kind of machine. Rows that name no host belong to their device's default."""
+    """A table of machines.toml."""
 
     device: str
-    processors: tuple[str, ...] = ()
-    clock: tuple[float, str] | None = None  # in MHz, and its source
+    processors: Sequence[str] = ()
+    clock_mhz: float | None = None
+    clock_source: str = ""
+    fits_clock: bool = False
 
 
-KINDS = {
-    "npu1": Kind("npu1"),
-    "ryzen-8700g": Kind("npu1", ("8700G",), (1800, "ignite-xdna")),
-    "ryzen-8845hs": Kind("npu1", ("8845HS",), (1600, "assumed: the driver's highest step")),
-    "ryzen-7940hs": Kind("npu1", ("7940HS",), (1000, "Taka et al.")),
-    "npu4": Kind("npu4"),
-    "ryzen-ai-max": Kind("npu4", ("AI Max",)),
-    "ryzen-ai-370": Kind("npu4", ("HX 370", "HX 375")),
-    "ryzen-ai-350": Kind("npu4", ("AI 7 350",)),
-}
+_TABLES = tomllib.loads(SHEET.with_name("machines.toml").read_text(encoding="utf-8"))
+KINDS = {name: Kind(**table) for name, table in _TABLES.items()}
 DEFAULTS = {name: kind.device for name, kind in KINDS.items()}
+DEVICES = list(dict.fromkeys(DEFAULTS.values()))
 
 
 def starting_profiles() -> Profiles:
     return {
         name: load_profile(f"{kind.device}-published").model_copy(
-            update={"name": name, "processors": kind.processors}
-            | ({"clock_mhz": kind.clock[0]} if kind.clock else {})
+            update={"name": name, "processors": tuple(kind.processors)}
+            | ({"clock_mhz": kind.clock_mhz} if kind.clock_mhz else {})
         )
         for name, kind in KINDS.items()
     }
@@ -73,8 +69,8 @@ def measurement_of(line: Line, start: Profiles) -> Measurement:
 
 
 def unknowns_of(measurements: Sequence[Measurement]) -> list[Unknown]:
-    unknowns = [Unknown(CLOCK, frozenset({"npu1"}))]  # only here does it vary, and go unstated
-    for device in ("npu1", "npu4"):
+    unknowns = [Unknown(CLOCK, frozenset({name})) for name in KINDS if KINDS[name].fits_clock]
+    for device in DEVICES:
         machines = frozenset(name for name in KINDS if DEFAULTS[name] == device)
         subjects = [m.subject for m in measurements if m.subject.device == device]
         unknowns += [Unknown(knob, machines) for knob in (*DEVICE_KNOBS, *rate_knobs(subjects))]
@@ -110,7 +106,7 @@ def write_profiles(
         else:
             base = written[kind.device]
             source = f"fitted to this machine's {counts[name]} rows"
-            sources |= {"clock_mhz": kind.clock[1]} if kind.clock else {}
+            sources |= {"clock_mhz": kind.clock_source} if kind.clock_mhz else {}
         text = profile_text(written[name], base, sources, source)
         heading = "# Written by measurements/refit.py from measurements/silicon.csv.\n"
         (SHIPPED / f"{name}.toml").write_text(heading + text, encoding="utf-8")
@@ -127,7 +123,7 @@ def draw(measurements: Sequence[Measurement], panels: dict[str, list[float]]) ->
             rows = zip(measurements, predicted, strict=True)
             points = [(m.latency_us, guess) for m, guess in rows if m.machine == name]
             label = name if KINDS[name].processors else f"{name}, host unknown"
-            marker = "o" if DEFAULTS[name] == "npu1" else "^"
+            marker = "o^sD"[DEVICES.index(DEFAULTS[name])]
             axes.plot(*zip(*points, strict=True), marker, markersize=4, alpha=0.8, label=label)
         axes.set(xscale="log", yscale="log", xlim=span, ylim=span, aspect=1, title=title)
         axes.set(xlabel="measured (µs)", ylabel="predicted (µs)")

@@ -31,6 +31,7 @@ tile = ["16x16x16", "16x16x32", "16x16x64"]
 """
 
 
+@pytest.mark.slow
 def test_planted_constants_are_recovered(cli, latencies):
     planted = "".join(f"{name} = {value}\n" for name, value in PLANTED.items())
     Path("planted.toml").write_text(f'extends = "npu1"\n{planted}')
@@ -51,6 +52,7 @@ def test_planted_constants_are_recovered(cli, latencies):
     assert latencies(*rows, flags=("--profile", "mine.toml")) == pytest.approx(measured, rel=0.05)
 
 
+@pytest.mark.slow
 def test_only_measured_results_are_fitted(cli):
     Path("matrix.toml").write_text(MATRIX)
     assert cli("run", "matrix.toml", "--backend", "sim", "--timing-only").status == 0

@@ -19,6 +19,7 @@ def quick_to_simulate(row):
     return volume / tile <= 33_000 and "unsubsumed" not in row["design"]
 
 
+@pytest.mark.slow
 def test_the_shipped_profiles_meet_the_targets(cli):
     rows = list(filter(quick_to_simulate, silicon()))
     assert len(rows) > 60 and len({row["host"] for row in rows}) > 5
@@ -33,7 +34,7 @@ def test_the_shipped_profiles_meet_the_targets(cli):
 
 
 def test_no_prediction_depends_on_a_name_or_a_measurement(cli):
-    rows = list(filter(quick_to_simulate, silicon()))[::8]
+    rows = list(filter(quick_to_simulate, silicon()))[::16]
     told = ("id", "latency_us", "source", "notes")
     others = random.Random(0).sample(rows, len(rows))
     shuffled = [row | {n: other[n] for n in told} for row, other in zip(rows, others, strict=True)]

@@ -13,7 +13,7 @@ SMALL = {"shape": "64x64x128", "grid": "2x2", "tile": "32x32x32", "l2_k": 64}
 # Each is built so that one resource must be the limit.
 BOUND_BY = {
     "cores": {"shape": "128x128x256", "kernel_repeats": 100},
-    "control code": {"shape": "128x128x512", "tile": "8x8x8", "l2_k": 8, "subsumption": False},
+    "control code": {"shape": "32x32x256", "tile": "8x8x8", "l2_k": 8, "subsumption": False},
     "DRAM": {"shape": "256x1024", "inner_tiles": "64x2", "pack_transpose": "source"},
     "streams": {
         "shape": "256x256x256",
@@ -36,7 +36,7 @@ def explain(cli, keys, *flags):
 
 @pytest.mark.parametrize("resource", BOUND_BY)
 def test_it_finds_the_bound(resource):
-    bounds = explained(BOUND_BY[resource]).bounds
+    bounds = explained(BOUND_BY[resource]).bottleneck
     assert bounds.bound == resource
     assert bounds.dispatch + sum(bounds.shares.values()) == pytest.approx(1)
 
@@ -48,7 +48,7 @@ def test_the_four_resources_are_all_that_takes_time():
         profile = stretched(profile, section, 2)
     slow = Machine(artifact.xclbin, artifact.insts, profile).time(artifact.argument_bytes)
     dispatch = profile.firmware.dispatch_us
-    on_device = result.bounds.launch.latency_us - dispatch
+    on_device = result.bottleneck.launch.latency_us - dispatch
     assert slow.latency_us - dispatch == pytest.approx(2 * on_device, rel=0.1)
 
 
@@ -85,7 +85,7 @@ def test_the_timeline_holds_all_the_work(cli, tmp_path):
     for event in (event for event in events if event["ph"] == "X"):
         tracks[names[event["tid"]]].append(event)
     assert [len(spans) for name, spans in tracks.items() if name.endswith("core")] == [4] * 4
-    row = npubench.run({"workload": [SMALL]}, backend="sim").iloc[0]
+    row = npubench.run({"workload": [SMALL]}, backend="sim", timing_only=True).iloc[0]
     from_dram = (spans for name, spans in tracks.items() if ",0) MM2S" in name)
     assert sum(span["args"]["bytes"] for spans in from_dram for span in spans) == row.bytes_read
     for spans in tracks.values():

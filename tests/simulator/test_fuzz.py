@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 
+import pytest
+
 from npubench.npu.errors import FormatError
 from npubench.simulator.errors import DeadlockError, SimulationError, UnboundError
 from tests.simulator.mutation import run_damaged
@@ -10,6 +12,7 @@ from tests.simulator.mutation import run_damaged
 RUNS = int(os.environ.get("NPUBENCH_FUZZ_RUNS", "300"))
 
 
+@pytest.mark.slow
 def test_damaged_fields_give_a_result_or_a_clear_error():
     endings = Counter()
     for seed in range(RUNS):

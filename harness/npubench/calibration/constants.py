@@ -52,11 +52,9 @@ MACHINE_KNOBS = (
 def rate_knobs(subjects: Iterable[Subject]) -> list[Knob]:
     """One for each kernel and type whose rate these subjects take from the profile."""
     names = {
-        f"{_RATES}.{options.kernel}.{subject.operation.dtype}"
+        f"{_RATES}.{subject.keys['kernel']}.{subject.keys['dtype']}"
         for subject in subjects
-        if (options := subject.design.options).kernel
-        and options.kernel_repeats
-        and not subject.conditions.macs_per_cycle
+        if subject.keys.get("kernel_repeats") and not subject.conditions.macs_per_cycle
     }
     return [Knob((name,), _RATE_DOUBT) for name in sorted(names)]
 

@@ -7,20 +7,33 @@ a quick estimate, scaled row by row to agree with the last simulation, and then 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from npubench.calibration.accuracy import Accuracy, accuracy
-from npubench.calibration.constants import Knob, rounded, value_of, with_values
-from npubench.calibration.prediction import simulate_each
+from npubench.calibration.constants import (
+    CLOCK,
+    DEVICE_KNOBS,
+    MACHINE_KNOBS,
+    Knob,
+    profile_text,
+    rate_knobs,
+    rounded,
+    value_of,
+    with_values,
+)
+from npubench.calibration.prediction import Accuracy, accuracy, simulate_each
 from npubench.calibration.subject import Subject
-from npubench.simulator.profile import Profile
+from npubench.errors import InputError
+from npubench.simulator.profile import Profile, select_profile
 from npubench.simulator.timing.prices import Floats
 from npubench.simulator.timing.surrogate import Surrogate
 
 FOLDS = 5
+FEWEST_DESIGNS = 2 * FOLDS
+_SMALLEST_MARGIN = 0.02  # one design varies this much from round to round
 _ROUNDS = 2
 _NOISE = 0.06  # of one design from run to run; a larger error counts for less than its square
 _NUDGE = 1e-4
@@ -144,6 +157,46 @@ class Fitter:
         start = self._start[machine]
         values = {name: finish(value_of(start, name) * np.exp(log)) for name, log in logs.items()}
         return with_values(start, values)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    base: str  # the profile that it started from
+    text: str  # of the new profile's file
+    before: Accuracy
+    after: Accuracy
+    held_out: Accuracy
+
+
+def calibrate(designs: Sequence[tuple[Subject, float]]) -> Calibration:
+    """Fits one machine's designs and their latencies, from the nearest shipped profile."""
+    if len(designs) < FEWEST_DESIGNS:
+        raise InputError(
+            f"a fit needs measured latencies of at least {FEWEST_DESIGNS} different designs, "
+            f"and there are {len(designs)}. Modelled latencies never count."
+        )
+    subjects = [subject for subject, _ in designs]
+    start = base = select_profile(subjects[0].device, subjects[0].conditions.host)
+    knobs = [*DEVICE_KNOBS, *MACHINE_KNOBS, *rate_knobs(subjects)]
+    sources = {"relative_error": "two designs in three, each left out of the fit, are within it"}
+    if clocks := [s.conditions.clock_mhz for s in subjects if s.conditions.clock_mhz]:
+        start = base.model_copy(update={"clock_mhz": median(clocks)})
+        sources["clock_mhz"] = "stated with the measurements"
+    else:
+        knobs.append(CLOCK)
+    measurements = [Measurement(subject, latency, base.name) for subject, latency in designs]
+    unknowns = [Unknown(knob, frozenset({base.name})) for knob in knobs]
+    fitter = Fitter(measurements, {base.name: start}, unknowns)
+    fitted, held_out = fitter.fit(), fitter.accuracy(fitter.held_out(fitter.folds(), {}))
+    margin = max(tie_margin(held_out), _SMALLEST_MARGIN)
+    profile = fitted[base.name].model_copy(update={"relative_error": margin, "processors": ()})
+    return Calibration(
+        base=base.name,
+        text=profile_text(profile, base, sources, f"fitted to {len(designs)} measured designs"),
+        before=fitter.accuracy(fitter.at_start_us),
+        after=fitter.accuracy(simulate(measurements, fitted)),
+        held_out=held_out,
+    )
 
 
 def simulate(measurements: Sequence[Measurement], profiles: Mapping[str, Profile]) -> list[float]:

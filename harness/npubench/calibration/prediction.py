@@ -1,20 +1,22 @@
-"""Modelled latencies for the rows of a sheet."""
+"""Modelled latencies for the rows of a sheet, and how far they are from measured ones."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from os import cpu_count
+from itertools import combinations
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from npubench.calibration.accuracy import Accuracy, accuracy
-from npubench.calibration.listing import subject_of
 from npubench.calibration.sheet import Line
+from npubench.calibration.sheet_keys import subject_of
 from npubench.calibration.subject import Subject
 from npubench.compiler.errors import IllegalError
 from npubench.errors import InputError
+from npubench.host import usable_cores
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.machine import warm_up
 from npubench.simulator.profile import Profile, select_profile
@@ -22,6 +24,7 @@ from npubench.simulator.profile import Profile, select_profile
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
+_CLEAR_DIFFERENCE = 0.10  # two measurements closer than this have no order to get right
 _COLUMNS = pa.schema(
     {
         "id": pa.string(),
@@ -53,7 +56,7 @@ def predict(lines: Sequence[Line], requested: Profile | None = None) -> list[Pre
 def simulate_each(job: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
     """On every core: the engine runs outside Python's lock."""
     warm_up()
-    pool = ThreadPoolExecutor(cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         return list(pool.map(job, items))
     finally:
@@ -88,6 +91,45 @@ def as_table(predictions: Sequence[Prediction]) -> pa.Table:
     ]
     records = [dict(zip(_COLUMNS.names, row, strict=True)) for row in rows]
     return pa.Table.from_pylist(records, _COLUMNS)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Errors are relative to the measurement."""
+
+    errors: tuple[float, ...]
+    pairs: int
+    pairs_in_order: int
+
+    def percentile(self, percent: float) -> float:
+        return float(np.percentile(self.errors, percent))
+
+    def __str__(self) -> str:
+        text = f"median error {self.percentile(50):.1%}, 90th percentile {self.percentile(90):.1%}"
+        if self.pairs:
+            text += (
+                f", {self.pairs_in_order} of {self.pairs} same-shape pairs in the right order "
+                f"({self.pairs_in_order / self.pairs:.1%})"
+            )
+        return text
+
+
+def accuracy(
+    subjects: Sequence[Subject], predicted: Sequence[float], measured: Sequence[float]
+) -> Accuracy:
+    """A pair is two rows with one machine, shape and input type, whose measurements differ."""
+    alike = defaultdict(list)
+    for subject, guess, truth in zip(subjects, predicted, measured, strict=True):
+        machine = subject.device, subject.conditions.host.lower()
+        alike[machine, subject.keys["shape"], subject.keys["dtype"]].append((truth, guess))
+    in_order = [
+        fast_guess < slow_guess
+        for rows in alike.values()
+        for (fast, fast_guess), (slow, slow_guess) in combinations(sorted(rows), 2)
+        if slow > fast * (1 + _CLEAR_DIFFERENCE)
+    ]
+    errors = (abs(guess / truth - 1) for guess, truth in zip(predicted, measured, strict=True))
+    return Accuracy(tuple(errors), len(in_order), sum(in_order))
 
 
 def accuracy_of(predictions: Sequence[Prediction]) -> Accuracy | None:

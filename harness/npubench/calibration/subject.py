@@ -1,14 +1,34 @@
-"""A compiled design, and the conditions under which it is timed."""
+"""A compiled case, and the conditions under which it is timed."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from npubench.compiler.pipeline import Design
+from npubench.matrix.case import Case
+from npubench.matrix.keys import Keys
 from npubench.simulator.machine import FirstLaunch, Machine
 from npubench.simulator.profile import Profile
 from npubench.simulator.timing.surrogate import Surrogate
-from npubench.workloads.operations import Operation
+from npubench.toolchains.builtin import Builtin
+from npubench.toolchains.interface import Artifact
+from npubench.workloads.operations import operation_of
+from npubench.workloads.workload import from_operation
+
+_TOOLCHAIN = Builtin()
+
+
+def compile_keys(keys: Keys) -> Artifact:
+    """The case with these matrix keys. Raises InputError or IllegalError."""
+    operation = operation_of(keys)
+    operation.validate()  # first, since the caller names the row and not the workload
+    return _TOOLCHAIN.build(Case(from_operation(operation), keys))
+
+
+def tile_products(artifact: Artifact) -> int:
+    tile: Any = artifact.keys.get("tile", ())
+    return math.prod(artifact.padded_shape) // int(math.prod(tile))
 
 
 @dataclass(frozen=True)
@@ -23,30 +43,31 @@ class Conditions:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    operation: Operation
-    design: Design
+    artifact: Artifact
     conditions: Conditions
     notes: tuple[str, ...] = ()  # where it differs from what was asked, or rests on a guess
 
     @property
+    def keys(self) -> Mapping[str, Any]:
+        return self.artifact.keys
+
+    @property
     def device(self) -> str:
-        return self.design.options.device
+        return str(self.keys["device"])
 
     @cached_property
     def _machine(self) -> Machine:
-        return Machine(self.design.xclbin, self.design.insts)
+        return Machine(self.artifact.xclbin, self.artifact.insts)
 
     @cached_property
     def launch(self) -> FirstLaunch:
-        return self._machine.interpret([buffer.nbytes for buffer in self.design.buffers])
+        return self._machine.interpret(self.artifact.argument_bytes)
 
     def latency_us(self, profile: Profile) -> float:
         return self._machine.time_under(self.launch, self.adapt(profile)).latency_us
 
     def surrogate(self, profile: Profile) -> Surrogate:
-        options = self.design.options
-        per_trip = math.prod(options.tile or ()) * math.prod(options.grid or ())
-        trips = math.prod(self.design.padded_shape) // per_trip
+        trips = tile_products(self.artifact) // math.prod(self.keys.get("grid", ()))
         return Surrogate(self.launch.script, self.launch.cores, trips, profile)
 
     def adapt(self, profile: Profile) -> Profile:
@@ -58,7 +79,7 @@ class Subject:
             dispatch = {"dispatch_us": profile.firmware.batched_dispatch_us}
             changes["firmware"] = profile.firmware.model_copy(update=dispatch)
         if known.macs_per_cycle:
-            rates = {self.design.options.kernel: {self.operation.dtype: known.macs_per_cycle}}
+            rates = {self.keys.get("kernel"): {self.keys["dtype"]: known.macs_per_cycle}}
             no_overhead = {"call_cycles": 0, "accumulated_bytes_per_cycle": math.inf}
             changes["core"] = profile.core.model_copy(
                 update={"macs_per_cycle": rates, **no_overhead}

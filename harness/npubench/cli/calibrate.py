@@ -29,15 +29,15 @@ def command(
     ),
 ) -> None:
     """Fit the simulator's timing to latencies measured on your NPU."""
-    from npubench.calibration import evidence
-    from npubench.calibration.calibrate import FEWEST_DESIGNS, calibrate
+    from npubench.calibration import measurements
+    from npubench.calibration.fitting import FEWEST_DESIGNS, calibrate
     from npubench.store.export import prepare_file
 
     if out.suffix.lower() != ".toml":
         raise InputError(f"{out}: the ending must be .toml")
     prepare_file(out)
-    rows = list(evidence.from_sheet(sheet) if sheet else evidence.from_results(results))
-    designs = evidence.distinct_designs(evidence.of_one_machine(rows, machine))
+    rows = list(measurements.from_sheet(sheet) if sheet else measurements.from_results(results))
+    designs = measurements.distinct_designs(measurements.of_one_machine(rows, machine))
     if len(designs) >= FEWEST_DESIGNS:
         _log.warning("Fitting %d designs, and then again without each fifth of them.", len(designs))
     try:

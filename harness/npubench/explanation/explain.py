@@ -25,7 +25,7 @@ IN_FULL = 2  # cases; more are only summarised
 @dataclass(frozen=True)
 class Explained:
     built: Built
-    bounds: Bottleneck
+    bottleneck: Bottleneck
     profile: Profile
 
 
@@ -57,7 +57,9 @@ def explain_matrix(
             bar.advance()
     if timeline:
         timed = (result for result in results if isinstance(result, Explained))
-        write_timeline(timeline, {r.built.case.case_id: r.bounds.launch.timeline for r in timed})
+        write_timeline(
+            timeline, {r.built.case.case_id: r.bottleneck.launch.timeline for r in timed}
+        )
     return results
 
 

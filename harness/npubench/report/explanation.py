@@ -47,14 +47,14 @@ def _summaries(results: Sequence[Explained | Refused]) -> Iterator[str]:
         if isinstance(result, Refused):
             yield f"  {result.status}: {result.detail}"
         else:
-            bounds = result.bounds
+            bounds = result.bottleneck
             shares = ", ".join(f"{name} {share:.0%}" for name, share in bounds.shares.items())
             latency = bounds.launch.latency_us
             yield f"  modelled {latency:,.1f} us, bound by {bounds.bound}: {shares}"
 
 
 def _bounds_table(result: Explained) -> Iterator[str]:
-    bounds, counts, case = result.bounds, result.built.counts, result.built.case
+    bounds, counts, case = result.bottleneck, result.built.counts, result.built.case
     latency = bounds.launch.latency_us
     yield f"{case.title} on {result.built.keys['device']} ({case.case_id})"
     yield (

@@ -11,24 +11,21 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.calibration.listing import subject_of
 from npubench.calibration.sheet import read_sheet
-from npubench.calibration.subject import Conditions, Subject
+from npubench.calibration.sheet_keys import subject_of
+from npubench.calibration.subject import Conditions, Subject, compile_keys
 from npubench.compiler.errors import IllegalError
-from npubench.compiler.options import Options
-from npubench.compiler.pipeline import compile_design
 from npubench.errors import InputError
-from npubench.matrix.keys import COMPILER_KEYS, KEYS, as_text
+from npubench.matrix.keys import KEYS, applicable_keys, as_text
 from npubench.npu.counts import count
 from npubench.status import Status
 from npubench.store.folder import load
-from npubench.workloads.operations import operation_of
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MeasuredRow:
     """Its design is built only once its machine has been chosen."""
 
     name: str
@@ -37,42 +34,40 @@ class Evidence:
     build: Callable[[], Subject]
 
 
-def from_sheet(path: Path) -> Iterator[Evidence]:
+def from_sheet(path: Path) -> Iterator[MeasuredRow]:
     for line in read_sheet(path):
         if "latency_us" in line.amounts:
             machine = f"{line.words.get('device', '')} in {line.words.get('host', 'no named host')}"
             latency_us = line.amounts["latency_us"]
-            yield Evidence(line.id, machine.strip(), latency_us, partial(subject_of, line))
+            yield MeasuredRow(line.id, machine.strip(), latency_us, partial(subject_of, line))
 
 
-def from_results(folder: Path) -> Iterator[Evidence]:
+def from_results(folder: Path) -> Iterator[MeasuredRow]:
     """Only our own compiler's designs can be built again from a row."""
     rows = load(folder)
     is_measured = (rows["latency_source"] == "measured") & (rows["status"] == Status.OK)
     for row in rows[is_measured & (rows["toolchain"] == "builtin")].to_dict("records"):
         machine = f"{row['device']} in {row['host']} ({row['processor']})"
-        yield Evidence(row["case_id"], machine, row["latency_us"], partial(_rebuilt, row))
+        yield MeasuredRow(row["case_id"], machine, row["latency_us"], partial(_rebuilt, row))
 
 
 def _rebuilt(row: dict[Any, Any]) -> Subject:
-    keys: dict[str, Any] = {
-        name: key.kind.parse(as_text(row[name]))
-        for name, key in KEYS.items()
+    keys = {
+        name: KEYS[name].kind.parse(as_text(row[name]))
+        for name in applicable_keys(row["op"], "builtin")
         if not pd.isna(row[name]) and row[name] != ""
     }
-    operation = operation_of(keys)
-    options = Options(**{name: value for name, value in keys.items() if name in COMPILER_KEYS})
-    design = compile_design(operation, options)
-    if count(design.insts).control_words != row["control_words"]:
+    artifact = compile_keys(keys)
+    if count(artifact.insts).control_words != row["control_words"]:
         raise InputError("the compiler now gives other control code than was measured")
     host = "" if pd.isna(row["processor"]) else row["processor"]
-    return Subject(operation, design, Conditions(host))
+    return Subject(artifact, Conditions(host))
 
 
-def of_one_machine(evidence: Sequence[Evidence], wanted: str | None) -> list[Evidence]:
-    chosen = [row for row in evidence if (wanted or "").lower() in row.machine.lower()]
-    if evidence and len({row.machine.lower() for row in chosen}) != 1:
-        counts = Counter(row.machine for row in chosen or evidence)
+def of_one_machine(measured: Sequence[MeasuredRow], wanted: str | None) -> list[MeasuredRow]:
+    chosen = [row for row in measured if (wanted or "").lower() in row.machine.lower()]
+    if measured and len({row.machine.lower() for row in chosen}) != 1:
+        counts = Counter(row.machine for row in chosen or measured)
         listed = "".join(f"\n  {machine}: {rows} rows" for machine, rows in counts.items())
         raise InputError(
             f"a profile is for one machine; give --machine a part of one of these names:{listed}"
@@ -80,15 +75,15 @@ def of_one_machine(evidence: Sequence[Evidence], wanted: str | None) -> list[Evi
     return chosen
 
 
-def distinct_designs(evidence: Sequence[Evidence]) -> list[tuple[Subject, float]]:
+def distinct_designs(measured: Sequence[MeasuredRow]) -> list[tuple[Subject, float]]:
     """With the median of each one's latencies: a repeat must not be held out against itself."""
     designs: dict[object, tuple[Subject, list[float]]] = {}
-    for row in evidence:
+    for row in measured:
         try:
             subject = row.build()
         except (InputError, IllegalError) as error:
             _log.warning("%s is left out: %s", row.name, error)
             continue
-        identity = subject.design.xclbin, subject.design.insts, subject.conditions
+        identity = subject.artifact.binary_hash, subject.conditions
         designs.setdefault(identity, (subject, []))[1].append(row.latency_us)
     return [(subject, median(latencies)) for subject, latencies in designs.values()]
