@@ -1,7 +1,7 @@
 """Strided access patterns, and the rewrites that keep their address sequence."""
 
 from collections.abc import Iterable, Sequence
-from math import isqrt, prod
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,13 @@ class Pattern(NamedTuple):
         return volume(self.dims)
 
     def lies_within(self, elements: int) -> bool:
-        reaches = [(size - 1) * stride for size, stride in self.dims]
-        lowest = self.base + sum([reach for reach in reaches if reach < 0])
-        return lowest >= 0 and lowest + sum(map(abs, reaches)) < elements
+        lowest = highest = self.base
+        for size, stride in self.dims:
+            if stride < 0:
+                lowest += (size - 1) * stride
+            else:
+                highest += (size - 1) * stride
+        return lowest >= 0 and highest < elements
 
     def folded(self) -> "Pattern":
         return Pattern(self.base, fold(self.dims))
@@ -46,7 +50,10 @@ class Pattern(NamedTuple):
 
 
 def volume(dims: Iterable[Dim]) -> int:
-    return prod([size for size, _ in dims])
+    total = 1
+    for size, _ in dims:
+        total *= size
+    return total
 
 
 def dense(sizes: Iterable[int]) -> Dims:

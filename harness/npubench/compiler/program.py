@@ -135,13 +135,15 @@ def nest(loops: Iterable[tuple[str, range]], body: Iterable[Node]) -> tuple[Node
 
 def walk(
     nodes: Iterable[Node], loops: tuple[Loop, ...] = ()
-) -> Iterator[tuple[Transfer, tuple[Loop, ...]]]:
+) -> list[tuple[Transfer, tuple[Loop, ...]]]:
     """Each transfer, with the loops around it."""
+    found = []
     for node in nodes:
         if isinstance(node, Loop):
-            yield from walk(node.body, (*loops, node))
+            found += walk(node.body, (*loops, node))
         else:
-            yield node, loops
+            found.append((node, loops))
+    return found
 
 
 def map_patterns(nodes: Iterable[Node], rewrite: Callable[[Transfer], Pattern]) -> tuple[Node, ...]:

@@ -37,13 +37,16 @@ def _program_faults(program: Program) -> Iterator[str]:
 
 
 def _accesses(program: Program) -> Iterator[tuple[str, EndRole, Pattern]]:
-    """Each transfer and each ring, as one pattern for the whole launch."""
+    """Each transfer and each ring, as one pattern with all its addresses, in any order."""
     for transfer, loops in walk(program.body):
-        base, dims = transfer.pattern
-        for variable, values, _ in reversed(loops):
-            stride = transfer.step(variable)
-            base, dims = base + values.start * stride, ((len(values), values.step * stride), *dims)
-        yield transfer.connection, transfer.role, Pattern(base, dims)
+        (base, dims), steps, repeats = transfer.pattern, dict(transfer.steps), 1
+        for variable, values, _ in loops:
+            if stride := steps.get(variable):
+                base += values.start * stride
+                dims += ((len(values), values.step * stride),)
+            else:
+                repeats *= len(values)
+        yield transfer.connection, transfer.role, Pattern(base, ((repeats, 0), *dims))
     for name, connection in program.connections.items():
         for role in ROLES:
             for base, dims in connection.end(role).lap:
