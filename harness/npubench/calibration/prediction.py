@@ -56,11 +56,8 @@ def predict(lines: Sequence[Line], requested: Profile | None = None) -> list[Pre
 def simulate_each(job: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
     """On every core: the engine runs outside Python's lock."""
     warm_up()
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(job, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _predict(line: Line, requested: Profile | None) -> Prediction:

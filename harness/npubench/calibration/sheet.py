@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from npubench.errors import InputError
+from npubench.errors import InputError, blame
 from npubench.files import read_bounded
 from npubench.matrix.spelling import LARGEST_NUMBER, fold
 from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_cells, read_number
@@ -38,7 +38,7 @@ class Line:
 
 
 def read_sheet(path: Path) -> list[Line]:
-    try:
+    with blame(path):
         delimiter, rows = read_cells(read_bounded(path, _MOST_MIB), _HEADER)
         # A line of one cell is a caption or a footnote.
         records = {n: known for n, cells in rows.items() if len(known := _known(cells)) > 1}
@@ -47,8 +47,6 @@ def read_sheet(path: Path) -> list[Line]:
         numbers = (cells[name] for cells in records.values() for name in cells.keys() - _WORDS)
         mark = decimal_mark(numbers, delimiter)
         return [_line(number, cells, mark) for number, cells in records.items()]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _column(title: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from npubench.calibration.nearest import compile_nearest
 from npubench.calibration.sheet import Line
 from npubench.calibration.subject import Conditions, Subject
-from npubench.errors import InputError
+from npubench.errors import InputError, blame
 from npubench.matrix.keys import KEYS
 from npubench.matrix.spelling import fold
 from npubench.npu.device import DEVICES, WORD, Device
@@ -62,10 +62,8 @@ class _Reader:
     def _choice(self, column: str, key: str, default: str | None = None) -> Any:
         if column not in self.words:
             return default
-        try:
+        with blame(f"{column} = '{self.words[column]}'"):
             return KEYS[key].kind.parse(self.words[column])
-        except InputError as error:
-            raise InputError(f"{column} = '{self.words[column]}': {error}") from None
 
     def _needed(self, column: str) -> int:
         if not self.counts.get(column):

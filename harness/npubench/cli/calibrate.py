@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from npubench.cli.parameters import Results
-from npubench.errors import InputError
+from npubench.errors import InputError, blame
 from npubench.files import atomic_write
 from npubench.text import printable
 
@@ -40,10 +40,8 @@ def command(
     designs = measurements.distinct_designs(measurements.of_one_machine(rows, machine))
     if len(designs) >= FEWEST_DESIGNS:
         _log.warning("Fitting %d designs, and then again without each fifth of them.", len(designs))
-    try:
+    with blame(sheet or results):
         found = calibrate(designs)
-    except InputError as error:
-        raise InputError(f"{sheet or results}: {error}") from None
     with atomic_write(out) as file:
         file.write(found.text.encode())
     print(f"Before, with profile {found.base}: {found.before}")

@@ -4,13 +4,14 @@ If a resource that is 1% faster saves 0.6% of the time, then 60% of the time is 
 it. Unlike the time for which each is busy, these shares add up to the whole.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from npubench.npu.channels import Channel
 from npubench.npu.device import Kind, Tile
-from npubench.simulator.machine import Launch
+from npubench.simulator.machine import Launch, Machine
 from npubench.simulator.profile import Profile
 
 # Each resource's sections of a profile. A shim's port is part of the way to DRAM.
@@ -40,8 +41,9 @@ class Bottleneck:
         return max(self.shares, key=self.shares.__getitem__)
 
 
-def find_bottleneck(time: Callable[[Profile], Launch], profile: Profile) -> Bottleneck:
-    launch = time(profile)
+def find_bottleneck(machine: Machine, sizes: Sequence[int], timeline: bool) -> Bottleneck:
+    profile, time = machine.profile, partial(machine.time_under, machine.interpret(sizes))
+    launch = time(profile, timeline)
     dispatch = profile.firmware.dispatch_us / launch.latency_us
     effects = {}
     for resource, sections in SECTIONS.items():

@@ -15,7 +15,6 @@ from npubench.matrix.reading import MatrixSource
 from npubench.npu.device import DEFAULT_DEVICE
 from npubench.progress import progress_bar
 from npubench.simulator.errors import SimulationError
-from npubench.simulator.machine import Launch, Machine
 from npubench.simulator.profile import Profile
 from npubench.toolchains.building import Built, Refused, Toolchains, build
 
@@ -69,15 +68,10 @@ def _explain(
     built = build(case, toolchains)
     if isinstance(built, Refused):
         return built
-    artifact = built.artifact
-
-    def time(under: Profile) -> Launch:
-        machine = Machine(artifact.xclbin, artifact.insts, under, binding=artifact.binding)
-        return machine.time(artifact.argument_bytes, timeline and under is profile)
-
     try:
-        profile = simulator.machine(artifact).profile
-        return Explained(built, find_bottleneck(time, profile), profile)
+        machine = simulator.machine(built.artifact)
+        sizes = built.artifact.argument_bytes
+        return Explained(built, find_bottleneck(machine, sizes, timeline), machine.profile)
     except SimulationError as error:
         failure = failure_of(error)
         return Refused(case, failure.status, failure.detail)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,8 +56,7 @@ class Launch:
     timeline: NDArray[np.void]  # spans of work, if they were asked for; see `agent_of`
 
 
-@dataclass(frozen=True)
-class FirstLaunch:
+class FirstLaunch(NamedTuple):
     """All that follows from the bytes and the buffers' sizes, whatever the profile."""
 
     loaded: RegisterFile
@@ -95,7 +94,6 @@ class Machine:
         self._jitter, self._binding = jitter, binding
         self.profile = profile or default_profile(self._device.name)
         self._array: Array | None = None
-        self._rings = np.zeros(0, DESCRIPTOR)
 
     def launch(self, buffers: Sequence[NDArray[np.uint8]], timeline: bool = False) -> Launch:
         """Moves the real data, and updates the buffers in place."""
@@ -105,84 +103,67 @@ class Machine:
         views = [host[starts[i] :].view(np.uint8)[:size] for i, size in enumerate(sizes)]
         for view, buffer in zip(views, buffers, strict=True):
             view[:] = buffer
-        launch, script = self._run(sizes, host, timeline)
+        array, self._array = self._array, None  # a fault leaves nothing loaded
+        if array is None:
+            loaded, cores, script = self.interpret(sizes)
+            array = Array(loaded, cores, self.profile, self._jitter)
+        else:
+            script = array.loaded.launch(self._operations, sizes)
+        launch = _play(array, script, host, timeline)
+        self._array = None if launch.needs_reload else array
         for argument in script.outputs:
             buffers[argument][:] = views[argument]
         return launch
 
     def time(self, sizes: Sequence[int], timeline: bool = False) -> Launch:
-        """The same run and the same safety checks, with no data and no arithmetic."""
-        self._array = None
-        launch, _ = self._run(sizes, None, timeline)
-        self._array = None
-        return launch
+        """A first launch with the same safety checks, but with no data and no arithmetic."""
+        return self.time_under(self.interpret(sizes), self.profile, timeline)
 
     def interpret(self, sizes: Sequence[int]) -> FirstLaunch:
-        loaded, cores = self._load()
+        loaded = RegisterFile(self._device, self._columns, self._commands)
+        cores = find_cores(loaded, self._binding)
         return FirstLaunch(loaded, cores, loaded.launch(self._operations, sizes))
 
-    def time_under(self, first: FirstLaunch, profile: Profile) -> Launch:
+    def time_under(self, first: FirstLaunch, profile: Profile, timeline: bool = False) -> Launch:
         """As `time`, for trying many profiles on bytes that are interpreted once."""
-        array = Array(first.loaded, first.cores, profile, self._jitter)
-        launch = self._play(array, first.script, is_first=True, host=None, timeline=False)
         self._array = None
-        return launch
+        array = Array(first.loaded, first.cores, profile, self._jitter)
+        return _play(array, first.script, None, timeline)
 
-    def _run(
-        self, sizes: Sequence[int], host: NDArray[np.uint32] | None, timeline: bool
-    ) -> tuple[Launch, Script]:
-        array, self._array = self._array, None  # a fault leaves nothing loaded
-        is_first = array is None
-        array = array or Array(*self._load(), self.profile, self._jitter)
-        script = array.loaded.launch(self._operations, sizes)
-        return self._play(array, script, is_first, host, timeline), script
 
-    def _play(
-        self,
-        array: Array,
-        script: Script,
-        is_first: bool,
-        host: NDArray[np.uint32] | None,
-        timeline: bool,
-    ) -> Launch:
-        steps, descriptors = script.steps.copy(), script.descriptors.copy()
-        steps["delay_ns"] = step_delays(script, array.profile)
-        price_descriptors(descriptors, array.profile)
-        if is_first:
-            steps = np.concatenate([array.loaded.configuration.steps, steps])
-        else:
-            descriptors[: len(self._rings)] = self._rings
-        array.begin_launch(host is not None, script.allowed_work)
-        host = np.zeros(0, np.uint32) if host is None else host
-        work = Work(steps, descriptors, host, array.log, np.zeros(timeline * _TIMELINE_SPANS, SPAN))
-        spans = _run_to_the_end(array, work)
-        self._rings = descriptors[: len(array.loaded.configuration.descriptor_rows)].copy()
-        diagnosis = Diagnosis(array, work)
-        diagnosis.check_completion()
-        warnings = []
-        if unclaimed := diagnosis.unclaimed_tokens():
-            warnings.append(f"a token is never claimed from {_some(unclaimed)}")
-        if unfinished := diagnosis.unfinished():
-            warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {RELOADED}")
-        else:
-            self._array = array
-        state = array.state
-        busy_ns = state["agents"]["busy_ns"].tolist()
-        return Launch(
-            latency_us=array.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
-            warnings=tuple(warnings),
-            needs_reload=bool(unfinished),
-            bytes_read=script.words_read * WORD,
-            bytes_written=script.words_written * WORD,
-            bank_conflicts=round(state["bank_conflicts"]),
-            busy_ns={agent_of(number): ns for number, ns in enumerate(busy_ns) if ns},
-            dram_busy_ns=float(state["dram"]["busy_ns"]),
-            timeline=spans,
-        )
-
-    def _load(self) -> tuple[RegisterFile, Cores]:
-        loaded = RegisterFile(self._device, self._columns, self._commands)
-        return loaded, find_cores(loaded, self._binding)
+def _play(array: Array, script: Script, host: NDArray[np.uint32] | None, timeline: bool) -> Launch:
+    steps, descriptors = script.steps.copy(), script.descriptors.copy()
+    steps["delay_ns"] = step_delays(script, array.profile)
+    price_descriptors(descriptors, array.profile)
+    if array.rings is None:  # the first launch
+        steps = np.concatenate([array.loaded.configuration.steps, steps])
+    else:
+        descriptors[: len(array.rings)] = array.rings
+    array.begin_launch(host is not None, script.allowed_work)
+    host = np.zeros(0, np.uint32) if host is None else host
+    work = Work(steps, descriptors, host, array.log, np.zeros(timeline * _TIMELINE_SPANS, SPAN))
+    spans = _run_to_the_end(array, work)
+    array.rings = descriptors[: len(array.loaded.configuration.descriptor_rows)].copy()
+    diagnosis = Diagnosis(array, work)
+    diagnosis.check_completion()
+    warnings = []
+    if unclaimed := diagnosis.unclaimed_tokens():
+        warnings.append(f"a token is never claimed from {_some(unclaimed)}")
+    if unfinished := diagnosis.unfinished():
+        warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {RELOADED}")
+    state = array.state
+    busy_ns = state["agents"]["busy_ns"].tolist()
+    return Launch(
+        latency_us=array.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
+        warnings=tuple(warnings),
+        needs_reload=bool(unfinished),
+        bytes_read=script.words_read * WORD,
+        bytes_written=script.words_written * WORD,
+        bank_conflicts=round(state["bank_conflicts"]),
+        busy_ns={agent_of(number): ns for number, ns in enumerate(busy_ns) if ns},
+        dram_busy_ns=float(state["dram"]["busy_ns"]),
+        timeline=spans,
+    )
 
 
 def agent_of(number: int) -> Agent:

@@ -71,7 +71,7 @@ class Array:
         self._set_up_channels()
         self._set_up_locks()
         self.log = np.empty(self._set_up_cores(), np.uint32)
-        self._cores_started = False
+        self.rings: NDArray[np.void] | None = None  # the CDO's descriptors, as a launch left them
 
     def begin_launch(self, moves_data: bool, allowed_work: int) -> None:
         """Time starts again, while locks, rings and memory stay as they were."""
@@ -88,8 +88,7 @@ class Array:
         dram["slowdown"], dram["next_end"] = 1, np.inf
         for channel in [c for c in self.loaded.pushes if c not in self._routed]:
             self._route(channel)
-        starting = [] if self._cores_started else list(map(core_index, self.cores))
-        self._cores_started = True
+        starting = list(map(core_index, self.cores)) if self.rings is None else []
         # Equal times in this order are a heap already.
         for serial, agent in enumerate([*(FIRST_CORE + index for index in starting), CONTROL]):
             state["events"][serial] = 0, serial, agent

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 from npubench.npu.device import Tile
 from npubench.npu.kernels import BFP_GROUP
@@ -21,26 +21,6 @@ class Pace(NamedTuple):
     trip: float
     output: float  # once for each output buffer
     loads_per_cycle: float  # of each input
-
-
-class Behaviour(Protocol):
-    """Takes an output buffer, then `trips` times both inputs, and gives the output back."""
-
-    @property
-    def operands(self) -> tuple[CoreOperand, CoreOperand, CoreOperand]: ...
-
-    @property
-    def operand_bytes(self) -> tuple[int, int, int]: ...
-
-    @property
-    def trips(self) -> int: ...
-
-    def compute(self, first: Bytes, second: Bytes, so_far: Bytes | None) -> Bytes: ...
-
-    def pace(self, profile: Profile) -> Pace: ...
-
-
-Cores = Mapping[Tile, Behaviour]
 
 
 class MatmulCore(CoreParameters):
@@ -94,3 +74,8 @@ class CopyCore:
         """Taken as a loop of vector stores."""
         stores = self.size / profile.core.zeroed_bytes_per_cycle
         return Pace(profile.core.trip_cycles + stores, 0, 1)
+
+
+# A core takes an output buffer, then `trips` times both inputs, and gives the output back.
+Behaviour = MatmulCore | CopyCore
+Cores = Mapping[Tile, Behaviour]
