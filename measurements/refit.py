@@ -1,4 +1,4 @@
-"""Fits the shipped timing profiles to silicon.csv, and draws the plot of docs/verification.md.
+"""Fits the shipped timing profiles to silicon.csv, and draws the plot of docs/timing.md.
 
 Run as `python measurements/refit.py`. It prints the tables of that page.
 """
