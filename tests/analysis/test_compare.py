@@ -139,7 +139,7 @@ def test_selectors(compared, three_nights, selector, instructions):
         (["c00", "latest"], "ambiguous: c000abc, c001abc"),
         (["latest~3", "latest"], "the number of runs is 3"),
         (["nothing", "latest"], "'nothing' is no table"),
-        (["absent.csv", "latest"], "absent.csv: No such file"),
+        (["absent.csv", "latest"], "absent.csv: cannot read it: No such file"),
         (["latest", "latest", "--gate", "speed"], "'speed' is not one of: latency,"),
     ],
 )

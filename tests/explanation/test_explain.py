@@ -5,8 +5,10 @@ from itertools import pairwise
 import pytest
 
 import npubench
+from npubench.backends.simulated import Simulator
 from npubench.explanation.bottleneck import SECTIONS, stretched
-from npubench.explanation.explain import explain_matrix
+from npubench.explanation.explain import explain_cases
+from npubench.matrix.plan import cases_of, plan
 from npubench.simulator.machine import Machine
 
 SMALL = {"shape": "64x64x128", "grid": "2x2", "tile": "32x32x32", "l2_k": 64}
@@ -26,7 +28,7 @@ BOUND_BY = {
 
 
 def explained(keys):
-    (result,) = explain_matrix({"workload": [keys]}, {}, (), None, None)
+    (result,) = explain_cases(cases_of(plan({"workload": [keys]}, {})), Simulator(), None)
     return result
 
 

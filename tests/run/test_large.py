@@ -8,7 +8,7 @@ from npubench import host
 from npubench.backends import remembering, simulated
 from npubench.cache import cache_dir
 from npubench.run import execute
-from npubench.workloads import workload
+from npubench.workloads import reader
 
 COPY = {"op": "copy", "shape": 64}
 TWO = ("run", "none", "--set", "op=copy", "--set", "shape=[64,128]", "--backend", "sim")
@@ -88,7 +88,7 @@ def test_a_container_has_only_its_own_memory(tmp_path, monkeypatch):
 
 def test_a_dry_run_counts_without_parsing_or_writing(cli, monkeypatch):
     monkeypatch.setenv("NPUBENCH_CACHE", "cache")
-    monkeypatch.delattr(workload, "read")
+    monkeypatch.delattr(reader, "read")
     done = cli(*TWO, "--set", "columns=1,2,4", "--dry-run", "--output", "out/rows.csv")
     count, time, disk = done.out.splitlines()
     assert (done.status, count) == (0, "6 cases of 2 workloads")

@@ -20,19 +20,13 @@ def command(
     ] = None,
 ) -> None:
     """Say what bounds each case. Show the passes of one case, or the difference of two."""
-    from npubench.explanation.explain import explain_matrix
+    from npubench.explanation.explain import explain_cases
+    from npubench.matrix.plan import cases_of
     from npubench.report.explanation import explanation_lines
     from npubench.run.execute import Executor
     from npubench.toolchains.building import Refused
 
-    executor, profile = Executor(settings), str(settings.profile) if settings.profile else None
-    results = explain_matrix(
-        settings.matrix,
-        settings.set or {},
-        settings.case_ids,
-        profile,
-        timeline,
-        executor.default_device,
-    )
+    executor = Executor(settings)
+    results = explain_cases(cases_of(executor.plan()), executor.backends.simulator, timeline)
     echo(printable("\n".join(explanation_lines(results))))
     raise Exit(int(any(isinstance(r, Refused) and r.status in FAILURES for r in results)))

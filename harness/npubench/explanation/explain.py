@@ -1,6 +1,6 @@
 """Compiles and times cases in order to explain them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,6 @@ from npubench.explanation.bottleneck import Bottleneck, find_bottleneck
 from npubench.explanation.timeline import write_timeline
 from npubench.files import prepare_folder
 from npubench.matrix.case import Case
-from npubench.matrix.plan import plan
-from npubench.matrix.reading import MatrixSource
-from npubench.npu.device import DEFAULT_DEVICE
 from npubench.progress import progress_bar
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.profile import Profile
@@ -28,25 +25,17 @@ class Explained:
     profile: Profile
 
 
-def explain_matrix(
-    matrix: MatrixSource,
-    overrides: Mapping[str, object],
-    case_ids: Collection[str],
-    profile: str | None,
-    timeline: Path | None,
-    default_device: Callable[[], str] = lambda: DEFAULT_DEVICE,
+def explain_cases(
+    cases: Sequence[Case], simulator: Simulator, timeline: Path | None
 ) -> list[Explained | Refused]:
-    groups = plan(matrix, overrides, case_ids, default_device)
-    cases = [case for group in groups for case in group.cases]
     if timeline:
         if len(cases) > IN_FULL:
             raise InputError(
-                f"--timeline takes one or two cases, and {matrix} has {len(cases)}: "
+                f"--timeline takes one or two cases, and the matrix has {len(cases)}: "
                 "narrow it with --case or --set"
             )
         prepare_folder(timeline.parent)
-    toolchains, simulator = Toolchains(), Simulator(profile)
-    results = []
+    toolchains, results = Toolchains(), []
     with progress_bar(len(cases)) as bar:
         bar.announce(simulator.preparation)
         simulator.prepare()

@@ -53,6 +53,10 @@ def plan(
     ]
 
 
+def cases_of(groups: Sequence[Group]) -> list[Case]:
+    return [case for group in groups for case in group.cases]
+
+
 def _by_build(case: Case, compilers: Sequence[Compiler]) -> list[Case]:
     """The builds of one case follow each other, so that a drifting machine treats them alike."""
     if case.keys["toolchain"] != IREE_AMD_AIE:

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from queue import Empty, SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from npubench.backends.choice import Backends
 from npubench.backends.simulated import Simulator
@@ -32,11 +32,11 @@ _LOST = "the connection to the scheduler is lost"
 
 _log = logging.getLogger(__name__)
 
-Answer = TypeVar("Answer")
+Answer = list[Finished]
 
 
 @dataclass(frozen=True)
-class Task(Generic[Answer]):
+class Task:
     title: str
     work: Callable[[], Answer]
     device: str | None  # the tag that its worker must have
@@ -63,7 +63,7 @@ class ClusterExecutor(Executor):
             for finished in answers:
                 yield from finished
 
-    def _tasks(self, group: Group) -> Iterator[Task[list[Finished]]]:
+    def _tasks(self, group: Group) -> Iterator[Task]:
         title, device = group.cases[0].title, str(group.cases[0].keys["device"])
         contents = code_contents(group.cases, self.toolchains)
         # A worker runs as many tasks at once as it has threads.
@@ -142,7 +142,7 @@ class Cluster:
                 )
             time.sleep(_POLL_S)
 
-    def run(self, tasks: Sequence[Task[Answer]]) -> Generator[Answer, None, None]:
+    def run(self, tasks: Sequence[Task]) -> Generator[Answer, None, None]:
         """Gives each task's answer once. Dask starts a lost worker's tasks again elsewhere."""
         from distributed import KilledWorker
 
@@ -173,7 +173,7 @@ class Cluster:
         if fatal:
             raise self._unusable(f"every worker that took {fatal[0]} died, perhaps out of memory")
 
-    def _fetch(self, future: Any, task: Task[Answer]) -> Answer:
+    def _fetch(self, future: Any, task: Task) -> Answer:
         while True:
             try:
                 answer: Answer = future.result(timeout=_TRANSFER_S if future.done() else _POLL_S)
@@ -256,5 +256,5 @@ def _require_valid(address: str) -> None:
         raise InputError("Dask's configuration requires encryption, so write tls://HOST:PORT")
 
 
-def _call(task: Task[Answer]) -> Answer:
+def _call(task: Task) -> Answer:
     return task.work()

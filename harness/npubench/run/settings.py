@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, NamedTuple
 
 from npubench.backends.xrt.process import XrtOptions
 from npubench.errors import InputError
@@ -22,25 +22,15 @@ _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+) *(sec|min|[smhd]|$) *"
 
 
-@dataclass(frozen=True)
-class Flag:
-    """A switch has no `metavar`."""
-
-    metavar: str | None
+class Flag(NamedTuple):
+    metavar: str | None  # None for a switch
     help: str
-    in_command: bool  # running a row's case again needs it
-    in_terms: bool  # a run cannot be resumed with another value
+    in_command: bool = False  # running a row's case again needs it
+    in_terms: bool = False  # a run cannot be resumed with another value
 
 
-def _flag(
-    default: object,
-    metavar: str | None,
-    help: str,
-    *,
-    in_command: bool = False,
-    in_terms: bool = False,
-) -> Any:
-    return field(default=default, metadata={Flag: Flag(metavar, help, in_command, in_terms)})
+def _flag(default: object, metavar: str | None, help: str, **uses: bool) -> Any:
+    return field(default=default, metadata={Flag: Flag(metavar, help, **uses)})
 
 
 @dataclass(frozen=True)

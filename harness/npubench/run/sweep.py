@@ -11,10 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from npubench.errors import InputError
-from npubench.matrix.case import Case
 from npubench.matrix.cost import estimate
 from npubench.matrix.filtering import parse_filter
-from npubench.matrix.plan import Group
+from npubench.matrix.plan import Group, cases_of
 from npubench.matrix.subsets import Shard, only
 from npubench.progress import progress_bar
 from npubench.run.cluster import Cluster, ClusterExecutor
@@ -53,13 +52,13 @@ class _Sweep:
 
     @property
     def rows(self) -> list[Cells]:
-        identities = ((case.case_id, case.label) for case in _cases(self.groups))
+        identities = ((case.case_id, case.label) for case in cases_of(self.groups))
         return [self._saved[each] for each in identities if each in self._saved]
 
     def estimate(self) -> pd.DataFrame:
         settings, executor = self._settings, self._executor
         if settings.resume and self.groups:
-            self._take_up(terms_of(executor, _cases(self.groups)))
+            self._take_up(terms_of(executor, cases_of(self.groups)))
         cost = estimate(
             self._rest,
             executor.jobs,
@@ -71,9 +70,9 @@ class _Sweep:
         return pd.DataFrame([asdict(cost)])
 
     def run(self, deadline: float) -> None:
-        terms = terms_of(self._executor, _cases(self.groups))
+        terms = terms_of(self._executor, cases_of(self.groups))
         earlier = self._take_up(terms) if self._settings.resume else None
-        if rest := _cases(self._rest):
+        if rest := cases_of(self._rest):
             self._executor.require(rest)
         with begin(self._results, terms, earlier) as run_id:
             try:
@@ -102,7 +101,7 @@ class _Sweep:
             return
         remembered = 0
         with (
-            progress_bar(len(_cases(rest))) as bar,
+            progress_bar(len(cases_of(rest))) as bar,
             closing(recorder.rows(rest, bar.announce)) as rows,
         ):
             for row in rows:
@@ -124,7 +123,7 @@ class _Sweep:
 
     @property
     def _progress(self) -> str:
-        return f"{len(self.rows):,} of {len(_cases(self.groups)):,} cases are saved"
+        return f"{len(self.rows):,} of {len(cases_of(self.groups)):,} cases are saved"
 
 
 @contextmanager
@@ -142,13 +141,9 @@ def _wanted(executor: Executor) -> list[Group]:
     shard = None if settings.shard is None else Shard.parse(settings.shard)
     groups = executor.plan()
     for expression, test in zip(settings.filters, tests, strict=True):
-        count = len(_cases(groups))
+        count = len(cases_of(groups))
         if not (groups := only(groups, test)):
             raise InputError(f"--filter '{expression}' matches none of the {count:,} cases")
     if shard and not (groups := shard.of(groups)):
         _log.warning("This shard is empty, since there are more shards than workloads.")
     return groups
-
-
-def _cases(groups: Sequence[Group]) -> list[Case]:
-    return [case for group in groups for case in group.cases]

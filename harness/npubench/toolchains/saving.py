@@ -9,7 +9,7 @@ from pathlib import Path
 from npubench.files import atomic_write, prepare_folder
 from npubench.matrix.case import Case
 from npubench.matrix.keys import cells
-from npubench.matrix.plan import Group
+from npubench.matrix.plan import Group, cases_of
 from npubench.progress import progress_bar
 from npubench.text import spell_shape
 from npubench.toolchains.building import Built, Refused, Toolchains, build
@@ -21,8 +21,7 @@ _log = logging.getLogger(__name__)
 
 def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refused]:
     """Each case that compiles gets the folder `out/CASE_ID`; of several builds, under its label."""
-    toolchains = Toolchains()
-    cases = [case for group in groups for case in group.cases]
+    toolchains, cases = Toolchains(), cases_of(groups)
     toolchains.require(cases)
     prepare_folder(out)
     several = len({case.compiler for case in cases} - {None}) > 1

@@ -10,7 +10,7 @@ from typing import Any
 from npubench.errors import InputError
 from npubench.matrix.case import Case
 from npubench.matrix.keys import cells
-from npubench.matrix.plan import Group
+from npubench.matrix.plan import Group, cases_of
 from npubench.matrix.spelling import Cell, suggestion
 from npubench.progress import progress_bar
 from npubench.run.execute import Executor
@@ -64,7 +64,7 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
     groups, simulator = executor.plan(), executor.backends.simulator
     if settings.output:
         prepare_export(Path(settings.output))
-    executor.require([case for group in groups for case in group.cases])
+    executor.require(cases_of(groups))
     with (
         Recorder(executor, Path(settings.results)) as recorder,
         progress_bar(len(groups)) as bar,
