@@ -88,7 +88,7 @@ def test_a_container_has_only_its_own_memory(tmp_path, monkeypatch):
 
 def test_a_dry_run_counts_without_parsing_or_writing(cli, monkeypatch):
     monkeypatch.setenv("NPUBENCH_CACHE", "cache")
-    monkeypatch.delattr(reader, "read")
+    monkeypatch.delattr(reader, "parse")
     done = cli(*TWO, "--set", "columns=1,2,4", "--dry-run", "--output", "out/rows.csv")
     count, time, disk = done.out.splitlines()
     assert (done.status, count) == (0, "6 cases of 2 workloads")
