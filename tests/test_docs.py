@@ -75,6 +75,7 @@ def examples(cli, tmp_path):
 
 
 @pages_with(commands)
+@pytest.mark.slow
 def test_its_commands_run(page, cli, examples):
     for line in commands(page):
         name = line.split()[1]
@@ -86,6 +87,7 @@ def test_its_commands_run(page, cli, examples):
 
 
 @pages_with(lambda page: blocks(page, "toml", "mlir", "python"))
+@pytest.mark.slow
 def test_its_examples_load(page, pytester, examples):
     for text in blocks(page, "toml"):
         document = tomllib.loads(text)

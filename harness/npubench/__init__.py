@@ -20,6 +20,8 @@ _Flags = ParamSpec("_Flags")
 
 
 def _with_flags(settings: Callable[_Flags, _Settings]) -> Callable[_Flags, "DataFrame"]:
+    signature = inspect.signature(settings).replace(return_annotation="DataFrame")
+
     def run(*matrix: _Flags.args, **flags: _Flags.kwargs) -> "DataFrame":
         """Compiles, runs and checks every case, saves the rows under `results`, and returns them.
 
@@ -29,10 +31,12 @@ def _with_flags(settings: Callable[_Flags, _Settings]) -> Callable[_Flags, "Data
         """
         from npubench.run.sweep import run_sweep
 
+        signature.bind(*matrix, **flags)  # a wrong keyword is this function's error
         return run_sweep(settings(*matrix, **flags))
 
     run.__qualname__ = run.__name__  # so that it can be pickled
-    vars(run)["__signature__"] = inspect.signature(settings).replace(return_annotation="DataFrame")
+    run.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+    vars(run)["__signature__"] = signature
     return run
 
 

@@ -27,6 +27,7 @@ def quiet(level, nights, noise=0.002):
 
 
 @pytest.mark.parametrize(("nights", "trials"), [(0, 20), (12, 10)])
+@pytest.mark.slow
 def test_unchanged_code_passes_and_a_tenth_is_caught(nights, trials):
     failed, caught = np.mean([trial(seed, nights, "identical") for seed in range(trials)], axis=0)
     assert failed <= 0.05 and caught >= 0.95
@@ -79,6 +80,7 @@ def test_a_slowdown_is_not_its_own_noise(base_is_stored):
     assert compare(base, new, history)[0].verdict == "worse"
 
 
+@pytest.mark.slow
 def test_a_long_quiet_case_is_not_excused_by_others_that_change_mode(monkeypatch):
     monkeypatch.setattr("tests.analysis.synthetic.SECOND_MODE", 1.06)
     caught = 0

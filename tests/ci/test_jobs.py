@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import npubench
 from npubench.matrix.plan import plan
@@ -18,6 +19,7 @@ def script(name, *arguments):
     return subprocess.run([CI / name, *arguments], env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_regression_is_a_red_night_with_its_dashboard(tmp_path):
     history, out = tmp_path / "the history", tmp_path / "out"
     last_night = npubench.run("nightly", filter=FEW, backend="sim", results=history)
@@ -32,6 +34,7 @@ def test_a_regression_is_a_red_night_with_its_dashboard(tmp_path):
     assert base.run_id[0] == npubench.load_results(history).run_id[1]
 
 
+@pytest.mark.slow
 def test_a_missing_npu_is_a_red_night(tmp_path):
     flags = ("--filter", FEW, "--xrt-python", tmp_path / "no-python")
     assert script("nightly.sh", tmp_path / "history", tmp_path, *flags).returncode == 3

@@ -100,6 +100,7 @@ def variants(core):
     yield replace(core, repeats=3)
 
 
+@pytest.mark.slow
 def test_against_numpy(built):
     program, first = built
     for core in variants(first):
@@ -108,6 +109,7 @@ def test_against_numpy(built):
         assert host_core.run(program, core, l1_tiles(core, a, b)) == expected, core
 
 
+@pytest.mark.slow
 def test_against_the_simulator(built):
     program, first = built
     for core in variants(first):

@@ -83,6 +83,7 @@ def test_the_rows_are_those_of_a_local_run_and_workers_need_no_files(cli, addres
     assert spread.status.tolist() == ["ok", "illegal", "ok"]
 
 
+@pytest.mark.slow
 def test_a_killed_workers_cases_run_again_and_appear_once(cli, monkeypatch):
     warm_up()
     monkeypatch.setattr(cluster, "_SIMULATIONS_A_TASK", 2)
@@ -124,6 +125,7 @@ def test_a_worker_with_another_compiler_is_refused(cli, address, monkeypatch):
 
 
 @pytest.mark.parametrize("lost", ["workers", "scheduler"])
+@pytest.mark.slow
 def test_losing_the_cluster_ends_the_run_with_its_rows_saved(cli, impatient, monkeypatch, lost):
     monkeypatch.setattr(cluster, "_SIMULATIONS_A_TASK", 1)
     with loopback_cluster(1) as running, dask.config.set({"distributed.comm.timeouts.connect": 1}):

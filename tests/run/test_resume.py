@@ -71,6 +71,7 @@ def assert_resumes(cli, status=0):
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.slow
 def test_a_stopped_sweep_ends_with_every_case_once(cli, stop, status):
     warm_up()
     command = [sys.executable, "-c", HANGS_HALF_WAY, *RUN]

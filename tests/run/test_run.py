@@ -150,3 +150,8 @@ def test_a_mismatch_gives_a_command_that_reproduces_it(run, cli, monkeypatch):
     again = npubench.load_results("again")
     same = ["case_id", "seed", "binary_hash", "detail"]
     assert again[same].to_numpy().tolist() == [row[same].tolist()]
+
+
+def test_a_misspelt_keyword_is_a_type_error():
+    with pytest.raises(TypeError, match=r"^got an unexpected keyword argument 'sed'"):
+        npubench.run("smoke", sed=1)

@@ -61,6 +61,7 @@ def test_plain_pandas_sees_each_row_as_soon_as_it_is_saved(tmp_path):
 
 
 @pytest.mark.parametrize("change", [1, 2, 3, 5])
+@pytest.mark.slow
 def test_a_kill_during_compaction_neither_loses_nor_repeats_a_row(tmp_path, change):
     dead = subprocess.run([sys.executable, "-c", DYING_RUN, tmp_path, str(change)])
     assert dead.returncode == 9

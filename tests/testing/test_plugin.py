@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 MATRIX = """
 [[workload]]
@@ -48,6 +49,7 @@ def project(pytester):
     pytester.makepyfile(**{"sub/test_mine": TESTS})
 
 
+@pytest.mark.slow
 def test_hw_falls_back_loudly_and_saves_one_run(pytester):
     project(pytester)
     done = pytester.runpytest_subprocess("-v", "--hw", "--xrt-python=absent", "--npu-results=out")
@@ -65,6 +67,7 @@ def test_hw_falls_back_loudly_and_saves_one_run(pytester):
     assert (rows.status.tolist(), rows.run_id.nunique()) == (["ok", "ok", "illegal", "ok"], 1)
 
 
+@pytest.mark.slow
 def test_failed_cases_and_mistakes_fail_with_their_cause(pytester):
     project(pytester)
     pytester.makeconftest(SPOILER)

@@ -46,6 +46,7 @@ def enumerated(tmp_path_factory):
 
 @pytest.mark.parametrize("column", ["latency_us", "control_words"])
 @pytest.mark.parametrize("enumerates", [True, False])
+@pytest.mark.slow
 def test_it_comes_close_to_the_true_best(
     cli, tmp_path, monkeypatch, enumerated, column, enumerates
 ):
@@ -96,6 +97,7 @@ def test_bad_flags_are_refused_before_the_search(cli, flags, message):
     assert "designs" not in finished.err
 
 
+@pytest.mark.slow
 def test_the_published_shapes_tune_to_few_control_words(cli, tmp_path):
     keys = {**FIXED, "shape": "512x512x4096,512x4096x512,4096x512x512"}
     keys |= {"grid": "4x4", "tile": "32x32x32", "subsumption": "on", "pack_transpose": "target"}

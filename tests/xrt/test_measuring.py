@@ -77,6 +77,17 @@ def test_auto_simulates_what_the_npu_cannot_run_and_says_why(virtual_npu, run, n
     assert turns(npu) == [1]
 
 
+def test_a_binary_compiled_without_programs_stays_off_the_npu(
+    virtual_npu, run, no_peano, cli, tmp_path
+):
+    cli("compile", "none", "--set=shape=32x32x32", "--out=built")
+    (folder,) = (tmp_path / "built").iterdir()
+    files = {"xclbin": str(folder / "design.xclbin"), "insts": str(folder / "insts.bin")}
+    row = run(virtual_npu(), {"shape": "32x32x32", **files}, backend="auto").iloc[0]
+    assert (row.status, row.backend) == ("ok", "sim")
+    assert "no program" in row.simulated_because
+
+
 def test_xrt_never_simulates(virtual_npu, run, no_peano, results):
     npu = virtual_npu()
     with pytest.raises(UnavailableError, match="needs Peano"):

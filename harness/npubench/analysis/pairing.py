@@ -12,7 +12,7 @@ from npubench.analysis.noise import HISTORY_RUNS, Measured, Runs
 from npubench.analysis.steps import Values
 from npubench.store.tables import COUNTS, MACHINE, MODEL, RUNTIME
 
-Record = Mapping[Any, Any]
+Record = Mapping[Any, Any]  # a result row
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _COLUMNS = [

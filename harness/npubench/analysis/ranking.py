@@ -12,7 +12,7 @@ from npubench.median import median_interval
 from npubench.status import Status
 
 Record = Mapping[str, Any]  # a result row, with None for null
-Pattern = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
+KeyValues = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
 
 ANY = "any"
 SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
@@ -95,7 +95,7 @@ def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:
     return {key: found for key, found in values.items() if len(found) > 1}
 
 
-def patterns(rows: Iterable[Record], varied: Mapping[str, Sequence[str]]) -> list[Pattern]:
+def patterns(rows: Iterable[Record], varied: Mapping[str, Sequence[str]]) -> list[KeyValues]:
     """Few lines that together cover exactly these rows."""
     boxes = [
         tuple(frozenset(["-" if row[key] is None else as_text(row[key])]) for key in varied)

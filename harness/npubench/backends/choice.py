@@ -85,7 +85,7 @@ class Backends:
         if device == hardware.npu.device:
             obstacle = why_not_runnable()
         else:
-            obstacle = hardware.wrong_device(device)
+            obstacle = f"the binary is for {device}, and this NPU is an {hardware.npu.device}"
         if obstacle is None or self.needs_npu:
             return Destination(hardware, is_npu=True, obstacle=obstacle)
         if obstacle not in self._announced:

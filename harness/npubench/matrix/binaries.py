@@ -13,6 +13,8 @@ from npubench.files import read_bounded
 from npubench.matrix.keys import cells
 from npubench.npu import cdo, parameters, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite
+from npubench.npu.core import PROGRAM_OFFSET
+from npubench.npu.device import split_address
 from npubench.npu.errors import FormatError
 from npubench.npu.parameters import CoreParameters
 from npubench.npu.stream_files import control_stream
@@ -31,6 +33,7 @@ class Binaries:
     insts: bytes
     device: str
     core: CoreParameters | None  # what the cores compute, if npubench compiled it
+    has_programs: bool
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
                 f"it needs {design.columns} columns, and {insts_path} is for {device.name}, "
                 f"which has {device.columns}"
             )
-        return Binaries(data, insts, device.name, _parameter_block(commands))
+        written = (split_address(c.address)[1] for c in commands if isinstance(c, BlockWrite))
+        has_programs = PROGRAM_OFFSET in written
+        return Binaries(data, insts, device.name, _parameter_block(commands), has_programs)
 
     return read_binary(xclbin_path, checked)
 

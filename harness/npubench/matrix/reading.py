@@ -89,8 +89,8 @@ def _document(source: MatrixSource) -> tuple[Mapping[str, object], Path]:
     try:
         return tomllib.loads(read_text(path, MAX_FILE_MIB)), path.absolute().parent
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = '. Words need quotes, as in "on" or "bf16"' if "Invalid value" in str(error) else ""
-        raise InputError(f"it is not valid TOML: {error}{hint}") from None
+        hint = 'Words need quotes, as in "on" or "bf16"'
+        raise InputError(f"it is not valid TOML: {error}. {hint}") from None
 
 
 def _sections(document: Mapping[str, object]) -> tuple[object, list[object]]:

@@ -16,7 +16,7 @@ from npubench.analysis.ranking import (
     ANY,
     SOURCE_WORDS,
     Entry,
-    Pattern,
+    KeyValues,
     Record,
     is_tie,
     patterns,
@@ -168,7 +168,7 @@ def _ratio(entry: Entry, reference: Entry) -> str:
     return f"tie {ratio}" if tied else ratio
 
 
-def _assignments(pattern: Pattern, varied: Varied) -> str:
+def _assignments(pattern: KeyValues, varied: Varied) -> str:
     pairs = zip(varied, pattern, strict=True)
     return " ".join(f"{key}={value}" for key, value in pairs if value not in (ANY, "-")) or "all"
 
@@ -236,7 +236,7 @@ def _summary(rows: Sequence[Record], results: Path) -> Iterator[Text]:
         yield _text(
             "Counts are exact. Modelled latencies come from the simulator, not from an NPU.\n"
             f"Differences within its error of {max(errors):.0%} are ties (=). "
-            "Variants with identical bytes share an entry.",
+            "Variants that launch alike share an entry.",
             "dim",
         )
     tally = Counter(row["status"] for row in rows)

@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from npubench.backends.choice import Backends
 from npubench.backends.interface import Evidence, Lineup, Outcome
 from npubench.backends.simulated import Simulator
-from npubench.errors import InputError, UnavailableError
+from npubench.errors import InputError, UnavailableError, blame
+from npubench.files import read_bounded
 from npubench.matrix.binaries import Argument, read_binaries
 from npubench.matrix.keys import cells
 from npubench.npu.dtypes import DType
@@ -30,6 +31,7 @@ from npubench.workloads.storage import Storage
 from npubench.workloads.trials import Trial
 
 _RECORD = "failure.json"
+_MOST_RECORD_MIB = 1
 _MOST_BYTES = 2 * 2**30  # for one run
 
 _log = logging.getLogger(__name__)
@@ -186,7 +188,8 @@ def _read_record(path: Path) -> Failure:
             f"{path.parent}: it has no {_RECORD}. A failed row's column evidence names the folder"
         )
     try:
-        failure = Failure.model_validate_json(path.read_bytes())
+        with blame(path):
+            failure = Failure.model_validate_json(read_bounded(path, _MOST_RECORD_MIB))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"

@@ -34,12 +34,12 @@ def run_sweep(settings: Settings) -> pd.DataFrame:
         sweep = _Sweep(executor, _wanted(executor))
         if settings.dry_run:
             return sweep.estimate()
-        if settings.output:
+        if settings.output is not None:
             prepare_export(Path(settings.output))
         if sweep.groups:
             sweep.run(deadline)
     table = to_table(sweep.rows)
-    if settings.output:
+    if settings.output is not None:
         export(table, Path(settings.output))
     return to_frame(table)
 

@@ -10,7 +10,7 @@ from npubench.text import printable
 if TYPE_CHECKING:
     from pandas import Series
 
-Line = dict[str, str]
+CaseLine = dict[str, str]
 
 _PROPERTY = "npubench"
 _SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
@@ -33,7 +33,7 @@ def record(item: pytest.Item, row: "Series[Any]") -> None:
     item.user_properties.append((_PROPERTY, line))
 
 
-def recorded(reporter: Any) -> list[Line]:
+def recorded(reporter: Any) -> list[CaseLine]:
     reports = (report for group in reporter.stats.values() for report in group)
     last = [report for report in reports if getattr(report, "when", None) == "teardown"]
     return [
@@ -44,7 +44,7 @@ def recorded(reporter: Any) -> list[Line]:
     ]
 
 
-def print_table(reporter: Any, lines: list[Line]) -> None:
+def print_table(reporter: Any, lines: list[CaseLine]) -> None:
     if not lines:
         return
     reporter.section("npubench")
@@ -54,7 +54,7 @@ def print_table(reporter: Any, lines: list[Line]) -> None:
         reporter.line(printable("  ".join(map(str.ljust, cells, widths)).rstrip()))
 
 
-def print_fallback(reporter: Any, lines: list[Line], why_no_npu: str | None) -> None:
+def print_fallback(reporter: Any, lines: list[CaseLine], why_no_npu: str | None) -> None:
     simulated = [line["simulated"] for line in lines if line["simulated"]]
     if why_no_npu:
         heading, reasons = "--hw: NOTHING RAN ON AN NPU", [why_no_npu]

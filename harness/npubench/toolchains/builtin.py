@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
@@ -21,7 +21,7 @@ from npubench.npu.core import CoreProgram
 from npubench.npu.kernels import shipped_kernel
 from npubench.toolchains.interface import Artifact, UnsupportedError, arithmetic_of, fingerprint
 from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
-from npubench.workloads.operations import Computation, Dispatch
+from npubench.workloads.operations import Computation, Operation
 
 _SOURCE_FOLDERS = ("harness", "kernels")
 
@@ -48,9 +48,9 @@ class Builtin:
         return self._program_for(case.workload.operation, _options(case))[1]
 
     def build(self, case: Case) -> Artifact:
-        operation = case.workload.operation
-        if isinstance(operation, Dispatch):
-            raise UnsupportedError(operation.unread)
+        if reason := case.workload.operation.why_unsupported:
+            raise UnsupportedError(reason)
+        operation = cast(Operation, case.workload.operation)
         options = _options(case)
         program, not_runnable = self._program_for(operation, options)
         with _collector_paused():

@@ -18,7 +18,7 @@ from npubench.npu.parameters import CoreParameters
 from npubench.simulator.binding import CopyBinding, MatmulBinding
 from npubench.toolchains.interface import Artifact, Toolchain, arithmetic_of
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Computation, Dispatch, Matmul
+from npubench.workloads.operations import Computation, Matmul
 from npubench.workloads.storage import plain_buffers
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,11 @@ _log = logging.getLogger(__name__)
 class Prebuilt(Toolchain):
     label = "prebuilt"
     commit = None
+
+    def why_not_runnable(self, case: Case) -> str | None:
+        if case.binaries and case.binaries.core and not case.binaries.has_programs:
+            return "it was compiled without Peano, so its cores have no program"
+        return None
 
     def build(self, case: Case) -> Artifact:
         assert case.binaries
@@ -40,6 +45,7 @@ class Prebuilt(Toolchain):
             arithmetic=Arithmetic(),
             keys=keys,
             padded_shape=operation.shape,
+            not_runnable=self.why_not_runnable(case),
         )
         if case.binaries.core and isinstance(operation, Matmul):
             return _as_compiled(artifact, operation, case.binaries.core)
@@ -48,11 +54,12 @@ class Prebuilt(Toolchain):
 
 def with_cores_bound(artifact: Artifact, operation: Computation) -> Artifact:
     """Tells the simulator and the check what the cores do, from the artifact's keys."""
-    if isinstance(operation, Dispatch):
-        reason = f"the simulator's cores compute only a plain matmul, and {operation.unread}"
-        return replace(artifact, not_simulated=reason)
-    if not isinstance(operation, Matmul):
+    if not operation.uses_cores:
         return replace(artifact, binding=CopyBinding())
+    if not isinstance(operation, Matmul):
+        cause = operation.why_unsupported or f"this is a {operation.op}"
+        reason = f"the simulator's cores compute only a plain matmul, and {cause}"
+        return replace(artifact, not_simulated=reason)
     keys: dict[str, Any] = dict(artifact.keys)
     # Most public binaries hold mlir-aie's stock kernel.
     is_scalar = keys.get("block") == (1, 1, 1) or operation.dtype in (DType.F32, DType.I32)

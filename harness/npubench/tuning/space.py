@@ -17,7 +17,7 @@ from npubench.matrix.keys import COMPILER_KEYS, Keys, applicable_keys
 from npubench.matrix.spelling import Choice, Switch, Value
 from npubench.npu.device import CORE_ROWS, DEVICES
 from npubench.npu.kernels import block_shape
-from npubench.workloads.operations import Matmul
+from npubench.workloads.operations import Computation
 
 # These say what is computed, where, or by which core program, and so are the user's to choose.
 _NOT_TUNED = {"device", "a_layout", "b_layout", "c_layout", "kernel", "kernel_repeats"}
@@ -130,14 +130,14 @@ def realise(point: Point) -> Case:
     """The case that a point stands for."""
     case, here = point.case, dict(point.coordinates)
     chosen = {name: value for name, value in here.items() if name in COMPILER_KEYS}
-    if isinstance(operation := case.workload.operation, Matmul) and here:
-        chosen |= _geometry(operation, case.keys, here)
+    if here and "tile" in tunable_keys(case):
+        chosen |= _geometry(case.workload.operation, case.keys, here)
     given = {name: value for name, value in chosen.items() if value is not None}
     return replace(case, asked={**given, **case.asked})
 
 
 def _geometry(
-    matmul: Matmul, keys: Mapping[str, Any], here: Mapping[str, Any]
+    matmul: Computation, keys: Mapping[str, Any], here: Mapping[str, Any]
 ) -> dict[str, Value | None]:
     grid = keys.get("grid") or (here["rows"], here["cols"])
     sizes, lines = matmul.shape[-3:], (*grid, 1)
@@ -155,7 +155,7 @@ def _geometry(
         with_rounds += block > cores * extent
     chosen["l2_k"] = None
     if here.get("l2_k") and with_rounds < 2:
-        trips = -(-matmul.k // tile[2])
+        trips = -(-sizes[2] // tile[2])
         chosen["l2_k"] = tile[2] * max(d for d in divisors(trips) if d <= here["l2_k"])
     return chosen
 

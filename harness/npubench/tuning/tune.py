@@ -62,7 +62,7 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
         raise InputError(f"cannot minimize '{column}': {suggestion(column, COLUMNS)}")
     executor, winners = Executor(settings), []
     groups, simulator = executor.plan(), executor.backends.simulator
-    if settings.output:
+    if settings.output is not None:
         prepare_export(Path(settings.output))
     executor.require(cases_of(groups))
     with (
@@ -79,7 +79,7 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
                 rows = {row.case_id: row for row in finished}
             winners.append(_winner(shortlist, rows, column))
             bar.advance()
-    if settings.output:
+    if settings.output is not None:
         export(to_table([winner.best.cells() for winner in winners]), Path(settings.output))
     return winners
 

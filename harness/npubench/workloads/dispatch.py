@@ -32,7 +32,7 @@ class Dispatch(BaseOperation):
     out_dtype: DType
     precision: DType | None  # the narrowest float that it computes in
     digest: str  # of its text
-    unread: str  # why it is no single operation
+    why_unsupported: str
 
     op = "dispatch"
     uses_cores = True

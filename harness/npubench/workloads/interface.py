@@ -37,6 +37,7 @@ class BaseOperation:
     """A subclass is a frozen dataclass. One that a matrix can name is in `OPERATIONS`."""
 
     uses_cores: ClassVar[bool] = False
+    why_unsupported: str | None = None  # if it is no operation that our compiler knows
     # What the key `args` may call each input and the output. Messages use the first of each.
     argument_names: ClassVar[Sequence[Sequence[str]]] = (
         ("input", "in", "a"),

@@ -11,7 +11,7 @@ from npubench.workloads.operations import Matmul, Shape
 
 # The bindings hand out a different class for each operation, type and attribute.
 Op = Any
-Value = Any
+IrValue = Any
 
 _NAMED = ("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
 _NARROWINGS = ("arith.truncf", "arith.trunci")
@@ -29,20 +29,20 @@ def name_of(op: Op) -> str:
     return str(op.operation.name)
 
 
-def producer(value: Value, *names: str) -> Op | None:
+def producer(value: IrValue, *names: str) -> Op | None:
     """The operation that gives `value`, if it has one of these names."""
     if isinstance(value, ir.OpResult) and name_of(value.owner) in names:
         return value.owner
     return None
 
 
-def body_of(op: Op) -> tuple[list[Value], list[Op]]:
+def body_of(op: Op) -> tuple[list[IrValue], list[Op]]:
     """The arguments and operations of the first block inside `op`."""
     block = op.regions[0].blocks[0]
     return list(block.arguments), list(block.operations)
 
 
-def tensor_type(value: Value) -> tuple[Shape, DType]:
+def tensor_type(value: IrValue) -> tuple[Shape, DType]:
     tensor = value.type
     if not isinstance(tensor, ir.RankedTensorType) or tensor.encoding is not None:
         raise InputError(f"{tensor} is not supported; use plain tensors such as tensor<64x64xi32>")
@@ -68,7 +68,7 @@ def reduction_loops(generic: Op) -> set[int]:
     return {loop for loop, kind in enumerate(kinds) if "reduction" in str(kind)}
 
 
-def is_zero(value: Value) -> bool:
+def is_zero(value: IrValue) -> bool:
     """Whether `value` is a constant zero, or a tensor filled with one."""
     if fill := producer(value, "linalg.fill", "tensor.splat"):
         return is_zero(fill.operands[0])
@@ -106,7 +106,7 @@ def is_narrowing(op: Op) -> bool:
     )
 
 
-def read_matmul(op: Op, out_dtype: DType) -> tuple[Matmul, tuple[Value, Value]]:
+def read_matmul(op: Op, out_dtype: DType) -> tuple[Matmul, tuple[IrValue, IrValue]]:
     """The matmul and its A and B. A is whichever operand has the rows of the result."""
     if len(op.operands) != 3 or len(op.results) != 1:
         raise InputError(f"{describe(op)} is not a matmul, which has two inputs and one output")
@@ -165,6 +165,6 @@ def _is_multiply_add(op: Op) -> bool:
     return multiply is not None and [*map(_before_cast, multiply.operands)] in ([a, b], [b, a])
 
 
-def _before_cast(value: Value) -> Value:
+def _before_cast(value: IrValue) -> IrValue:
     cast = producer(value, *_HARMLESS_CASTS)
     return value if cast is None else cast.operands[0]

@@ -14,8 +14,8 @@ from npubench.files import read_text
 from npubench.npu.dtypes import DType
 from npubench.workloads.interface import MAX_ELEMENTS
 from npubench.workloads.ir_queries import (
+    IrValue,
     Op,
-    Value,
     body_of,
     describe,
     is_contraction,
@@ -66,7 +66,7 @@ def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload
         except InputError as error:
             if not any_dispatch:
                 raise
-            dispatch = _read_dispatch(function, mlir, unread=str(error))
+            dispatch = _read_dispatch(function, mlir, why_unsupported=str(error))
     return Workload(dispatch, mlir, _symbol(function), inputs_in_order(dispatch), origin)
 
 
@@ -76,7 +76,7 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
     op, result = _only_operation(ops)
 
     operation: Operation
-    inputs: tuple[Value, ...]
+    inputs: tuple[IrValue, ...]
     if is_contraction(op):
         operation, inputs = read_matmul(op, out_dtype=tensor_type(result)[1])
         destination = op.operands[2]
@@ -109,7 +109,7 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
     return Workload(operation, mlir, _symbol(function), in_order, origin, reference)
 
 
-def _read_dispatch(function: Op, mlir: str, unread: str) -> Dispatch:
+def _read_dispatch(function: Op, mlir: str, why_unsupported: str) -> Dispatch:
     """Every argument is an input."""
     arguments, ops = body_of(function)
     results = list(ops[-1].operands)
@@ -126,7 +126,7 @@ def _read_dispatch(function: Op, mlir: str, unread: str) -> Dispatch:
         out_dtype=out_dtype,
         precision=_precision(function),
         digest=hashlib.sha256(" ".join(words).encode()).hexdigest()[:8],
-        unread=unread,
+        why_unsupported=why_unsupported,
     )
 
 
@@ -207,7 +207,7 @@ def _symbol(function: Op) -> str:
     return str(function.attributes["sym_name"].value)
 
 
-def _only_operation(ops: list[Op]) -> tuple[Op, Value]:
+def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
     """The operation, and the value that the function returns."""
     *body, terminator = ops
     work = [op for op in body if name_of(op) not in _SET_UP]
@@ -234,7 +234,7 @@ def _only_operation(ops: list[Op]) -> tuple[Op, Value]:
     return op, results[0]
 
 
-def _starts_defined(matmul: Op, arguments: list[Value]) -> bool:
+def _starts_defined(matmul: Op, arguments: list[IrValue]) -> bool:
     """Whether the sums can be made to start from zero on the CPU, as they do on the NPU."""
     start = matmul.operands[2]
     if producer(start, "tensor.empty"):

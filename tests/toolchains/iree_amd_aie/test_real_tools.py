@@ -83,6 +83,7 @@ def test_the_script_lowers_vector_code_in_place_of_the_pass_that_iree_opt_lacks(
 
 
 @pytest.mark.parametrize("command", [["run", "--backend", "sim"], ["compile", "--out", "out"]])
+@pytest.mark.slow
 def test_the_wheels_lack_the_target(cli, tmp_path, command):
     finished = cli(*command, "smoke", "--compiler", f"wheels={WHEEL_TOOLS.parent}")
     assert finished.status == 3

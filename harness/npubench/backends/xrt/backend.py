@@ -13,7 +13,6 @@ from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.process import XrtOptions
 from npubench.backends.xrt.rounds import Rounds
 from npubench.backends.xrt.session import DRIVER_LIMIT_S
-from npubench.npu import txn
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 
@@ -39,9 +38,6 @@ class Hardware:
     def figures(self) -> Figures:
         return {"backend": "xrt", "latency_source": "measured", **self.npu.provenance}
 
-    def wrong_device(self, device: str) -> str:
-        return f"the binary is for {device}, and this NPU is an {self.npu.device}"
-
     def execute(
         self, batch: Sequence[Lineup], jobs: int
     ) -> Generator[tuple[Artifact, Outcome], None, None]:
@@ -50,21 +46,14 @@ class Hardware:
         with ThreadPoolExecutor(jobs) as pool:
             predictions = dict(zip(artifacts, pool.map(self._predict, artifacts), strict=True))
         for artifact in artifacts:
-            if danger := self._danger(artifact, predictions[artifact]):
-                yield artifact, predictions.pop(artifact).added_to(Outcome(Status.SKIPPED, danger))
+            if (predicted_us := predictions[artifact].figures.get("predicted_us", 0)) > _LONGEST_US:
+                detail = (
+                    f"modelled at {predicted_us / 1e6:.1f} s, "
+                    f"and the driver ends a launch at {DRIVER_LIMIT_S} s"
+                )
+                yield artifact, predictions.pop(artifact).added_to(Outcome(Status.SKIPPED, detail))
         if predictions:
             yield from self._measure(batch, predictions)
-
-    def _danger(self, artifact: Artifact, prediction: _Prediction) -> str | None:
-        # A compiler's flags can overrule a case's device, and XRT would load the binary anyway.
-        if (target := txn.decode_header(artifact.insts).device.name) != self.npu.device:
-            return self.wrong_device(target)
-        if (predicted_us := prediction.figures.get("predicted_us", 0)) > _LONGEST_US:
-            return (
-                f"modelled at {predicted_us / 1e6:.1f} s, "
-                f"and the driver ends a launch at {DRIVER_LIMIT_S} s"
-            )
-        return None
 
     def _predict(self, artifact: Artifact) -> _Prediction:
         """A design that the simulator cannot follow, or finds fault with, is measured anyway."""

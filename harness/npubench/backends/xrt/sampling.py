@@ -8,7 +8,7 @@ from statistics import median
 from npubench.median import median_interval
 
 # Launches up to this many times within about these seconds, but once at least. Gives microseconds.
-Launch = Callable[[int, float], list[float]]
+Launcher = Callable[[int, float], list[float]]
 
 _FEWEST_ROUNDS = 3
 _FEWEST_SAMPLES = 6  # below which the median has no 95% interval
@@ -29,7 +29,7 @@ class Sampler:
     _rounds: int = 0
     _spent_us: float = 0
 
-    def take_turn(self, launch: Launch, after_switch: bool) -> None:
+    def take_turn(self, launch: Launcher, after_switch: bool) -> None:
         if after_switch:
             self._spent_us += _settle(launch)
         burst = launch(_BURST, min(_BURST_S, self.budget_s / _FEWEST_ROUNDS))
@@ -48,7 +48,7 @@ class Sampler:
         return is_tight and len(self.samples_us) >= _ENOUGH_SAMPLES
 
 
-def _settle(launch: Launch) -> float:
+def _settle(launch: Launcher) -> float:
     """Discards launches until they stop getting faster. Gives the microseconds that it took."""
     before, spent_us = math.inf, 0.0
     while True:
