@@ -34,7 +34,8 @@ def l2_bd(at, length, acquire, release, count=1, **fields):
 
 
 class Binary:
-    def __init__(self, tokens=True):
+    def __init__(self, tokens=True, device="npu1"):
+        self.device = DEVICES[device]
         self.static = [*switch.connect(SHIM, Port("ctrl", 0), Port("south", 0))] if tokens else []
         self.control = []
 
@@ -82,7 +83,7 @@ class Binary:
 
     def machine(self, jitter=None):
         image = pdi.wrap(cdo.encode(self.static))
-        insts = txn.encode(txn.Header.for_device(DEVICES["npu1"]), self.control)
+        insts = txn.encode(txn.Header.for_device(self.device), self.control)
         return Machine(xclbin.encode(Partition(image, 4, (1,))), insts, jitter=jitter)
 
     def run(self, words_in=64, words_out=64, jitter=None):

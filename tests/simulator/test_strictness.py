@@ -238,7 +238,6 @@ def test_a_deadlock_says_who_waits_for_whom():
     [
         ({"packet_enable": 1}, "a packet header"),
         ({"compression": 1}, "compression"),
-        ({"d0_wrap": 4, "d0_pad_after": 1}, "zero padding"),
     ],
 )
 def test_an_unmodelled_feature_is_refused_by_name(fields, feature):

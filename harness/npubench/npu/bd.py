@@ -216,10 +216,14 @@ def encode(kind: Kind, bd: Bd) -> tuple[int, ...]:
     check_index("lock", max(bd.acquire_id, bd.release_id), visible_locks)
     if (bd.address_high << 32) + (bd.address + bd.length) * WORD > _ADDRESS_SPACE[kind]:
         raise FieldError(f"the transfer ends beyond address {_ADDRESS_SPACE[kind]:#x}")
+    check_padding(bd)
+    return words
+
+
+def check_padding(bd: Bd) -> None:
     for d, wrap in enumerate(bd.wraps):
         if not wrap and (bd.padding[d][1] or any(map(any, bd.padding[d + 1 :]))):
             raise FieldError(f"dimension {d} never wraps, so no padding can follow it")
-    return words
 
 
 @lru_cache(maxsize=4096)

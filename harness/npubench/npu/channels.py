@@ -29,6 +29,7 @@ STATUS_BASE = {
     Kind.MEM: (0xA0660, 0xA0680),
     Kind.CORE: (0x1DF00, 0x1DF10),
 }
+PAD_VALUE_BASE = 0xA06E0  # a word for each MM2S channel of a memory tile, if the device has them
 
 QUEUE = {
     kind: Register(

@@ -88,6 +88,7 @@ class Device:
     burst_bytes: tuple[int, ...]  # indexed by a shim BD's burst field
     blocks: Mapping[DType, tuple[int, int, int]] = field(hash=False)  # m, n, k of a vector multiply
     has_bfp16: bool  # its vector unit multiplies bf16 as block floating point
+    has_pad_value: bool = False  # a memory tile can pad with another word than 0
 
     def __post_init__(self) -> None:
         if self.core_rows > CORE_ROWS or self.l1_bytes > L1_BYTES or self.l2_bytes > L2_BYTES:
@@ -130,6 +131,7 @@ DEVICES = {
             burst_bytes=(64, 128, 256, 512),
             blocks={DType.BF16: (8, 8, 8), DType.I8: (8, 8, 8)},
             has_bfp16=True,
+            has_pad_value=True,
         ),
     )
 }

@@ -17,6 +17,7 @@ class Role(Enum):
     BD = auto()  # BD, word
     CHANNEL_CONTROL = auto()  # channel, direction
     QUEUE = auto()  # channel, direction
+    PAD_VALUE = auto()  # channel, direction
     LOCK = auto()  # lock
     MASTER = auto()  # port index
     SLAVE = auto()  # port index
@@ -51,6 +52,8 @@ def _register_map(kind: Kind) -> dict[int, tuple[Role, int, int]]:
             found[control + channels.QUEUE_OFFSET] = Role.QUEUE, number, direction
         if kind is Kind.SHIM:
             found[switch.MUX_OFFSET[direction]] = Role.SHIM_MUX, 0, direction
+    for number in range(resources.channels if kind is Kind.MEM else 0):
+        found[channels.PAD_VALUE_BASE + WORD * number] = Role.PAD_VALUE, number, Direction.MM2S
     for lock in range(resources.locks):
         found[locks.BASE[kind] + locks.PITCH * lock] = Role.LOCK, lock, 0
     for index in range(len(switch.MASTERS[kind])):

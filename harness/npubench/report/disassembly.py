@@ -76,6 +76,8 @@ def _name(at: Location) -> str:
             return f"{Direction(at.part).name} {at.number} control"
         case Role.QUEUE:
             return f"{Direction(at.part).name} {at.number}"
+        case Role.PAD_VALUE:
+            return f"MM2S {at.number} padding value"
         case Role.LOCK:
             return f"lock {at.number}"
         case Role.MASTER:

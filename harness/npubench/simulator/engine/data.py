@@ -70,10 +70,38 @@ def _walk(state: Record, work: Work, agent: int, position: int, count: int, read
 
 
 @compiled
+def _read_padded(state: Record, descriptor: Record, agent: int, position: int, count: int) -> None:
+    """Reads words into the chunk. A position counts the padding too."""
+    done = 0
+    while done < count:
+        row, column = divmod(position + done, descriptor.span0)
+        plane, index1 = divmod(row, descriptor.span1)
+        index3, index2 = divmod(plane, descriptor.span2)
+        index1, index2 = index1 - descriptor.before1, index2 - descriptor.before2
+        has_data = 0 <= index1 < descriptor.wrap1 and 0 <= index2 < descriptor.wrap2
+        row_start = state.channels[agent].address + index1 * descriptor.step1
+        row_start += index2 * descriptor.step2 + index3 * descriptor.step3
+        first = column - descriptor.before0
+        for index0 in range(first, first + min(descriptor.span0 - column, count - done)):
+            state.chunk[done] = descriptor.pad_value
+            if has_data and 0 <= index0 < descriptor.wrap0:
+                word = row_start + index0 * descriptor.step0
+                state.chunk[done] = state.memory[word]
+                if not state.written[word]:
+                    halt(state, Stop.UNWRITTEN.value, agent, word)
+            done += 1
+
+
+@compiled
 def move_segment(state: Record, work: Work, source_id: int) -> None:
     source = state.channels[source_id]
     for start in range(0, source.segment, CHUNK_WORDS):
         count = min(CHUNK_WORDS, source.segment - start)
         for end in range(-1, source.sink_count):
             agent = source_id if end < 0 else source.sinks[end]
-            _walk(state, work, agent, state.channels[agent].moved + start, count, end < 0)
+            channel = state.channels[agent]
+            descriptor = work.descriptors[channel.descriptor]
+            if descriptor.padded:
+                _read_padded(state, descriptor, agent, channel.moved + start, count)
+            else:
+                _walk(state, work, agent, channel.moved + start, count, end < 0)

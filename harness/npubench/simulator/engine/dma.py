@@ -47,6 +47,9 @@ def _load_descriptor(state: Record, work: Work, agent: int) -> None:
         channel.moved = 0
         channel.ready_at = state.now + descriptor.setup_ns
         channel.phase = Phase.READY.value
+        if not descriptor.length:
+            channel.phase = Phase.EMPTY.value
+            schedule(state, agent, channel.ready_at)
 
 
 @compiled
@@ -170,6 +173,8 @@ def step_channel(state: Record, work: Work, agent: int) -> None:
         return
     if channel.phase == Phase.BUSY.value:
         _end_segment(state, work, agent)
+    elif channel.phase == Phase.EMPTY.value:
+        _end_descriptor(state, work, agent)
     else:
         _load_descriptor(state, work, agent)
     if channel.source != NONE:

@@ -90,8 +90,9 @@ class Phase(IntEnum):
     IDLE = 0
     LOCKING = 1  # waits for a lock
     READY = 2  # a channel that waits for the rest of its circuit
-    STARTING = 3  # the source of a circuit whose DRAM access is about to begin
-    BUSY = 4
+    EMPTY = 3  # a channel in a BD of length 0
+    STARTING = 4  # the source of a circuit whose DRAM access is about to begin
+    BUSY = 5
 
 
 class Step(IntEnum):
@@ -142,6 +143,8 @@ DESCRIPTOR = _record(
     *_ints("iteration_step iteration_wrap iteration following"),
     *_ints("acquire acquire_value release release_value"),
     *_ints("run pitch"),  # contiguous words, and the distance from one run to the next
+    *_ints("padded before0 before1 before2 span0 span1 span2"),  # a span is a wrap with padding
+    *_ints("pad_value"),
     *_ints("tracked"),  # a whole execution has checked, or marked, its words as written
     *_floats("setup_ns word_ns"),
     *_floats("port_ns dram_ns page_ns"),  # what a word takes of each resource that is shared

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from npubench.npu import bd
 from npubench.npu.bd import Bd
-from npubench.npu.channels import Channel
+from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Device, Kind, Tile
 from npubench.npu.errors import FieldError
 from npubench.simulator.engine.state import NONE, channel_id, lock_id, memory_start
@@ -39,6 +39,14 @@ class DescriptorRow(NamedTuple):
     release_value: int
     run: int
     pitch: int
+    padded: bool
+    before0: int
+    before1: int
+    before2: int
+    span0: int
+    span1: int
+    span2: int
+    pad_value: int = 0
 
 
 @lru_cache(maxsize=4096)
@@ -49,15 +57,17 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
         raise SimulationError(f"{where}: the BD is not valid")
     try:
         bd.check_burst(device, fields)
+        bd.check_padding(fields)
     except FieldError as error:
         raise SimulationError(f"{where}: {error}") from None
     if fields.iteration_current >= fields.iteration_wrap:
         raise SimulationError(f"{where}: the current iteration is beyond the iteration count")
+    padded = any(map(any, fields.padding))
+    if padded and channel.direction is Direction.S2MM:
+        raise SimulationError(f"{where}: it asks for padding, which only MM2S can add")
     for feature, used in (
         ("a packet header", fields.packet_enable),
         ("compression", fields.compression),
-        ("zero padding", any(map(any, fields.padding))),
-        ("a length of 0", fields.length == 0),
     ):
         if used:
             raise UnmodelledError(f"{where}: {feature} is not modelled")
@@ -83,14 +93,40 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
         fields.release_value,
         run,
         pitch,
+        padded,
+        *(fields.d0_pad_before, fields.d1_pad_before, fields.d2_pad_before),
+        *_spans(fields),
     )
+
+
+def _spans(fields: Bd) -> tuple[int, int, int]:
+    """Each wrap with its padding."""
+    inner, middle, outer = (
+        (wrap or _NEVER) + sum(padding)
+        for wrap, padding in zip(fields.wraps, fields.padding, strict=True)
+    )
+    return inner, middle, outer
+
+
+def _words_in_memory(fields: Bd) -> int:
+    """The length without its padding. The length may end anywhere in a row or a plane."""
+    position, words, whole = fields.length, 0, 1  # whole: in one step of this dimension
+    for wrap, span, (before, _) in zip(fields.wraps, _spans(fields), fields.padding, strict=True):
+        position, index = divmod(position, span)
+        steps = wrap or _NEVER
+        unfinished = words if 0 <= index - before < steps else 0
+        words = min(max(index - before, 0), steps) * whole + unfinished
+        whole *= steps
+    return position * whole + words
 
 
 @lru_cache(maxsize=4096)
 def reach(fields: Bd, executions: int) -> int:
     """How many words from its address the BD spans in so many executions."""
     wraps, steps = [wrap or _NEVER for wrap in (*fields.wraps, 0)], fields.steps
-    position, last = fields.length - 1, []
+    position, last = _words_in_memory(fields) - 1, []
+    if position < 0:
+        return 0
     for wrap in wraps:
         position, index = divmod(position, wrap)
         last.append(index)
@@ -144,4 +180,4 @@ def _run_and_pitch(fields: Bd) -> tuple[int, int]:
         run *= wrap or _NEVER
         if run >= fields.length:
             break
-    return fields.length, 0
+    return max(fields.length, 1), 0

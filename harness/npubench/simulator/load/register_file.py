@@ -31,6 +31,7 @@ _STATIC = {
     Role.SHIM_MUX: "a shim multiplexer",
     Role.CORE_CONTROL: "a core's control register",
     Role.PROGRAM: "program memory",
+    Role.PAD_VALUE: "a padding value",
 }
 _FOR_EVER = 1 << 30  # executions of a BD in a ring
 
@@ -127,6 +128,8 @@ class RegisterFile:
             words = self._bd_words((tile, number))
             words = (*words[:part], value, *words[part + 1 :])
             self._write_bd((tile, number), words, replaces_address=part == bd.ADDRESS_WORD)
+        elif role is Role.PAD_VALUE and not self.device.has_pad_value:
+            raise SimulationError(f"{tile}: {self.device.name} pads only with zeros")
         elif role is Role.UNKNOWN:
             raise UnmodelledError(f"{tile}: the register at offset {number:#x} is not modelled")
         elif role in _STATIC and self._loaded:
@@ -208,11 +211,17 @@ class RegisterFile:
             descriptor = restate(self.device, channel, bd_id, fields)
             address = self._address(channel, bd_id, fields, executions)
             following = start + index if index < len(chain) else last_follows
+            if descriptor.padded:
+                descriptor = descriptor._replace(pad_value=self._pad_value(channel))
             rows.append(descriptor._replace(address=address, following=following))
             self._users.setdefault((channel.tile, bd_id), {})[descriptor.channel] = task
             if runs % fields.iteration_wrap:
                 self._advance_iteration((channel.tile, bd_id), fields, runs)
         self._script.add_step(Step.PUSH, channel_id(channel), start, runs, token)
+
+    def _pad_value(self, channel: Channel) -> int:
+        address = channel.tile.address(channels.PAD_VALUE_BASE + WORD * channel.number)
+        return self.registers.get(address, 0)
 
     def _check_token_route(self, channel: Channel, controller_id: int, where: str) -> None:
         if channel.tile.kind is not Kind.SHIM or not self._loaded:
@@ -240,6 +249,8 @@ class RegisterFile:
 
     def _address(self, channel: Channel, bd_id: int, fields: Bd, executions: int) -> int:
         words = reach(fields, executions)
+        if not words:
+            return 0
         if channel.tile.kind is not Kind.SHIM:
             return on_chip_address(self.device, channel, bd_id, fields, words)
         patch = self._patches.get((channel.tile, bd_id))

@@ -111,6 +111,8 @@ def _pages_per_word(walk: tuple[int, ...], page_words: int, remembered: int) -> 
     that comes back only after many others, as down the columns of a matrix, pays each time.
     """
     length, wrap0, wrap1, wrap2, *steps, iterations, iteration_step = walk
+    if not length:
+        return 0
     loops, left = [], length  # the count and the step of each, from the innermost out
     for wrap, step in zip((wrap0, wrap1, wrap2, length), steps, strict=True):
         loops.append((min(wrap, left), step))
