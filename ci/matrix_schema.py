@@ -8,7 +8,7 @@ from dataclasses import fields
 
 from npubench.compiler.options import Options
 from npubench.matrix.keys import KEYS
-from npubench.matrix.spelling import SWITCH_WORDS, TIMES, Choice, Number, Numbers, Switch
+from npubench.matrix.spelling import SWITCH_WORDS, TIMES, Choice, Number, Numbers, Real, Switch
 
 MEANINGS = {
     "name": "a label for reports",
@@ -20,6 +20,7 @@ MEANINGS = {
     "inner_tiles": "as in linalg.pack, such as 32x16",
     "inner_dims_pos": "the dimensions that are tiled, such as 0,1",
     "outer_dims_perm": "the order of the outer dimensions, such as 1,0",
+    "padding_value": "what a pack puts where its tiles reach past the tensor",
     "toolchain": "what builds the binaries",
     "flags": "more flags for iree-amd-aie",
     "pipeline": "a file with iree-amd-aie's pass pipeline",
@@ -47,6 +48,8 @@ def value_schema(kind):
         return {"anyOf": [{"type": "boolean"}, {"enum": [0, 1]}, any_spelling(SWITCH_WORDS)]}
     if isinstance(kind, Choice):
         return {"anyOf": [{"enum": list(kind.choices)}, any_spelling(kind.spellings())]}
+    if isinstance(kind, Real):
+        return {"type": ["number", "string"]}
     if not isinstance(kind, Number | Numbers):
         return {"type": "string"}
     whole = {"type": "integer", "minimum": kind.minimum}

@@ -1,7 +1,6 @@
 func.func @pack(%plain: $source) -> $result {
-  %zero = arith.constant $zero : $dtype
   %empty = tensor.empty() : $result
-  %packed = linalg.pack %plain $padding
+  %packed = linalg.pack %plain
       $tiling
       into %empty : $source -> $result
   return %packed : $result

@@ -34,6 +34,8 @@ class Case:
         """Free of defaults and of absolute paths, so that it outlasts releases and hosts."""
         spelled = {**cells(self.asked), **self._binary_names, **self.workload.operation.identity}
         spelled.pop("mlir", None)
+        if str(spelled.get("padding_value")) == "0.0":  # files had their ids before this key came
+            del spelled["padding_value"]
         digest = hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).hexdigest()
         return f"{spelled['op']}-{spelled['shape']}-{digest[:12]}"
 

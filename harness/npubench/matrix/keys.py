@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from npubench.compiler.options import Options
 from npubench.matrix.spelling import (
     Cell,
     Choice,
     Flags,
+    Notation,
     Number,
     Numbers,
+    Real,
     Switch,
     Text,
     Value,
@@ -45,13 +47,15 @@ def _kind_of(annotation: Any, minimum: int = 1) -> ValueKind:
         (annotation,) = (option for option in get_args(annotation) if option is not NoneType)
     if annotation in (Shape, Axes):
         return Numbers("x", minimum) if annotation == Shape else Numbers(",", 0)
+    if get_origin(annotation) is Annotated:
+        return Notation(annotation.__metadata__[0])
     if get_origin(annotation) is Literal:
         return Choice(get_args(annotation))
     if get_origin(annotation) is tuple:
         return Numbers("x", minimum, len(get_args(annotation)))
     if issubclass(annotation, Enum):
         return Choice(tuple(annotation))
-    return {bool: Switch(), int: Number(minimum), str: Text()}[annotation]
+    return {bool: Switch(), int: Number(minimum), float: Real(), str: Text()}[annotation]
 
 
 def _operation_keys() -> Iterator[Key]:

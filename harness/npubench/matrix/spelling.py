@@ -3,7 +3,7 @@
 import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import ClassVar
@@ -11,8 +11,8 @@ from typing import ClassVar
 from npubench.errors import InputError
 from npubench.npu.device import DEVICES
 
-Value = bool | int | str | tuple[int, ...]
-Cell = bool | int | str  # a value as it stands in a result column
+Value = bool | int | float | str | tuple[int, ...]
+Cell = bool | int | float | str  # a value as it stands in a result column
 
 LARGEST_NUMBER = 2**32
 
@@ -77,6 +77,16 @@ class Words(Text):
         return ",".join(word.upper() if len(word) == 1 else word.lower() for word in words)
 
 
+@dataclass(frozen=True)
+class Notation(Text):
+    """Text in a form of an operation's own. `spell` checks it, and gives its one spelling."""
+
+    spell: Callable[[str], str]
+
+    def parse(self, text: str) -> str:
+        return self.spell(super().parse(text))
+
+
 class Flags(Text):
     """Words for iree-compile, split as a shell would. No shell ever sees them."""
 
@@ -120,6 +130,16 @@ class Number(ValueKind):
         if int(digits) < self.minimum:
             raise InputError(f"a number here must be at least {self.minimum}")
         return int(digits)
+
+
+class Real(ValueKind):
+    cell_type = float
+
+    def parse(self, text: str) -> float:
+        try:
+            return float(text)
+        except ValueError:
+            raise InputError("write a number, such as -1, 0.5 or -inf") from None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 
 class Failure(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants")
 
     case_id: str
     status: str
@@ -48,7 +48,7 @@ class Failure(BaseModel):
     case_before: str | None
     seed: int
     jitter: int | None
-    keys: dict[str, bool | int | str]
+    keys: dict[str, bool | int | float | str]
     operation: Computation
     exact: list[bool]  # for each trial
     buffers: tuple[Storage, ...]

@@ -96,6 +96,11 @@ class BaseOperation:
         """Multiplications and additions in one launch, where they are known."""
         return None
 
+    @property
+    def reference_flags(self) -> tuple[str, ...]:
+        """What IREE needs, beside the usual flags, to compile it for the CPU."""
+        return ()
+
     def validate(self) -> None:
         """Raises InputError with the cause. The caller adds where the operation came from."""
         if min(self.shape, default=1) < 1:

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import isfinite, prod
 from typing import Any, Literal, Self
+
+import numpy as np
 
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
@@ -10,6 +13,13 @@ from npubench.text import spell_shape
 from npubench.workloads.interface import Axes, BaseOperation, Shape
 
 MAX_RANK = 4
+
+# IREE's CPU code holds a whole tile in one vector: slow to compile, and refused from 32 KiB on.
+_LARGE_TILE_BYTES = 4 << 10
+_AS_RESHAPES = (
+    "--iree-preprocessing-pass-pipeline="
+    "builtin.module(util.func(iree-codegen-decompose-pack-unpack-ops{use-only-reshapes=true}))"
+)
 
 
 @dataclass(frozen=True)
@@ -22,11 +32,13 @@ class Pack(BaseOperation):
     inner_tiles: Shape = ()
     inner_dims_pos: Shape = ()
     outer_dims_perm: Shape = ()  # empty is the identity
+    padding_value: float = 0.0  # of a pack, where its tiles reach past the tensor
 
     @staticmethod
     def key_types(op: str) -> Mapping[str, object]:
         tiling = {"inner_tiles": Shape, "inner_dims_pos": Axes, "outer_dims_perm": Axes}
-        return {} if op == "copy" else tiling
+        padding = {"padding_value": float} if op == "pack" else {}
+        return {} if op == "copy" else {**tiling, **padding}
 
     @classmethod
     def from_keys(cls, keys: Mapping[str, Any]) -> Self:
@@ -45,6 +57,7 @@ class Pack(BaseOperation):
             inner_tiles=tiles,
             inner_dims_pos=keys.get("inner_dims_pos", dimensions[len(shape) - len(tiles) :]),
             outer_dims_perm=() if order == dimensions else order,
+            padding_value=keys.get("padding_value", 0.0),
         )
 
     @property
@@ -54,7 +67,12 @@ class Pack(BaseOperation):
             "inner_dims_pos": self.inner_dims_pos,
             "outer_dims_perm": self.outer_dims_perm or self._dimensions,
         }
-        return super().keys | {key: tiling[key] for key in self.key_types(self.op)}
+        padding = {"padding_value": float(self.padding_value)} if self._pads else {}
+        return (
+            super().keys
+            | {k: v for k, v in tiling.items() if k in self.key_types(self.op)}
+            | padding
+        )
 
     @property
     def title(self) -> str:
@@ -66,6 +84,8 @@ class Pack(BaseOperation):
             parts.append(f"inner_dims_pos {','.join(map(str, self.inner_dims_pos))}")
         if self.outer_dims_perm not in ((), self._dimensions):
             parts.append(f"outer_dims_perm {','.join(map(str, self.outer_dims_perm))}")
+        if self._pads and self.padding_bits:
+            parts.append(f"padding_value {self.padding_value:.10g}")
         return ", ".join(parts)
 
     @property
@@ -76,6 +96,17 @@ class Pack(BaseOperation):
     def packed_shape(self) -> Shape:
         order = self.outer_dims_perm or self._dimensions
         return (*(-(-self.shape[d] // self._plain_tile[d]) for d in order), *self.inner_tiles)
+
+    @property
+    def padded_shape(self) -> Shape:
+        """The plain tensor's, rounded up to whole tiles."""
+        return tuple(s + -s % tile for s, tile in zip(self.shape, self._plain_tile, strict=True))
+
+    @property
+    def padding_bits(self) -> int:
+        return int(
+            np.array(self.padding_value).astype(self.dtype.numpy).view(f"u{self.dtype.bytes}")
+        )
 
     @property
     def input_shapes(self) -> tuple[Shape, ...]:
@@ -91,12 +122,18 @@ class Pack(BaseOperation):
         tiling += f" inner_tiles = {list(self.inner_tiles)}"
         if self.outer_dims_perm:
             tiling = f"outer_dims_perm = {list(self.outer_dims_perm)} {tiling}"
-        padded = any(size % tile for size, tile in zip(self.shape, self._plain_tile, strict=True))
-        padding = f"padding_value(%zero : {self.dtype})" if padded else ""
-        return self._fill(self.op, ["source"], dtype=self.dtype, padding=padding, tiling=tiling)
+        padding = f"0x{self.padding_bits:X}"  # as bits, which also spell an infinity
+        template = "pack_padded" if self._pads else self.op
+        return self._fill(template, ["source"], dtype=self.dtype, padding=padding, tiling=tiling)
+
+    @property
+    def reference_flags(self) -> tuple[str, ...]:
+        is_large = prod(self.inner_tiles) * self.dtype.bytes >= _LARGE_TILE_BYTES
+        return (_AS_RESHAPES,) if is_large else ()
 
     def validate(self) -> None:
         _validate_tiling(self)
+        _validate_padding(self.padding_value, self.dtype)
         super().validate()
 
     def mismatch_tile(self, core_tile: tuple[int, int] | None) -> Shape:
@@ -108,6 +145,10 @@ class Pack(BaseOperation):
         return super().name_tile(index[: len(self.shape)], ranges)
 
     @property
+    def _pads(self) -> bool:
+        return self.op == "pack" and self.padded_shape != self.shape
+
+    @property
     def _dimensions(self) -> Shape:
         return tuple(range(len(self.shape)))
 
@@ -116,6 +157,21 @@ class Pack(BaseOperation):
         """The extent of a tile along each axis of the plain tensor."""
         tiles = dict(zip(self.inner_dims_pos, self.inner_tiles, strict=True))
         return tuple(tiles.get(dimension, 1) for dimension in self._dimensions)
+
+
+def _validate_padding(value: float, dtype: DType) -> None:
+    if dtype.is_float:
+        with np.errstate(over="ignore"):
+            stored = float(np.array(value).astype(dtype.numpy))
+        if isfinite(value) and not isfinite(stored):
+            raise InputError(f"padding_value {value:.10g} is too large for {dtype}")
+        return
+    limits = np.iinfo(dtype.numpy)
+    if not (float(value).is_integer() and limits.min <= value <= limits.max):
+        raise InputError(
+            f"padding_value {value:.10g} is no {dtype}: "
+            f"write a whole number from {limits.min} to {limits.max}"
+        )
 
 
 def _validate_tiling(pack: Pack) -> None:

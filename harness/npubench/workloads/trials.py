@@ -80,9 +80,10 @@ def _expected_output(workload: Workload, inputs: Operands) -> NDArray[Any]:
 def _compiled(workload: Workload) -> bytes:
     # The code is for this processor, and a cache directory may be shared between machines.
     processor = str(np.show_config(mode="dicts").get("SIMD Extensions"))
-    key = (workload.mlir, *_FLAGS, version("iree-base-compiler"), platform.node(), processor)
+    flags = (*_FLAGS, *workload.operation.reference_flags)
+    key = (workload.mlir, *flags, version("iree-base-compiler"), platform.node(), processor)
     try:
-        return cached("reference", key, lambda: compile_str(workload.mlir, extra_args=_FLAGS))
+        return cached("reference", key, lambda: compile_str(workload.mlir, extra_args=flags))
     except CompilerToolError as error:
         lines = str(error).splitlines()
         cause = next((line for line in lines if "error:" in line), lines[0])
