@@ -24,6 +24,7 @@ class Role(Enum):
     SLOT = auto()  # slave port index, slot
     SHIM_MUX = auto()  # 0, direction
     CORE_CONTROL = auto()
+    CASCADE = auto()
     UNKNOWN = auto()  # offset
 
 
@@ -65,6 +66,7 @@ def _register_map(kind: Kind) -> dict[int, tuple[Role, int, int]]:
             found[switch.BASE[kind] + offset] = Role.SLOT, index, slot
     if kind is Kind.CORE:
         found[core.CONTROL_OFFSET] = Role.CORE_CONTROL, 0, 0
+        found[core.CASCADE_OFFSET] = Role.CASCADE, 0, 0
     return found
 
 

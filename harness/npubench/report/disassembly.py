@@ -90,6 +90,8 @@ def _name(at: Location) -> str:
             return f"{Direction(at.part).name} mux"
         case Role.CORE_CONTROL:
             return "core control"
+        case Role.CASCADE:
+            return "cascade"
         case Role.UNKNOWN:
             return _status_name(at) or f"register {at.number:#07x}"
 
@@ -125,6 +127,8 @@ def _layout(at: Location, value: int) -> Register | None:
             return Register(**{f"south{port}": field for port, field in ports})
         case Role.CORE_CONTROL:
             return core.CONTROL
+        case Role.CASCADE:
+            return core.CASCADE
     return None
 
 

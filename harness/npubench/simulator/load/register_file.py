@@ -4,6 +4,7 @@ Registers change in program order whatever the timing, so this needs no clock. A
 read when it is pushed; that is exact, because rewriting one before the task ends is an error.
 """
 
+import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -30,6 +31,7 @@ _STATIC = {
     Role.SLOT: "a stream switch",
     Role.SHIM_MUX: "a shim multiplexer",
     Role.CORE_CONTROL: "a core's control register",
+    Role.CASCADE: "the direction of a cascade",
     Role.PROGRAM: "program memory",
     Role.PAD_VALUE: "a padding value",
 }
@@ -47,6 +49,7 @@ class RegisterFile:
         self.memory: dict[int, int] = {}  # what the CDO stores, by word of the engine's memory
         self.pushes: dict[Channel, int] = {}
         self.rings: dict[Channel, range] = {}  # the descriptors of the CDO's endless tasks
+        self._programs: dict[Tile, dict[int, int]] = {}  # by word
         self._bds: dict[Slot, tuple[int, ...]] = {}
         self._patches: dict[Slot, txn.Patch] = {}
         self._users: dict[Slot, dict[int, int]] = {}  # by channel, the last task to run a BD
@@ -62,6 +65,12 @@ class RegisterFile:
     @cached_property
     def switches(self) -> Switches:
         return Switches(self.registers, self.device)
+
+    def program(self, tile: Tile) -> bytes:
+        """What the CDO puts in a core's program memory, up to the last word that it writes."""
+        words = self._programs.get(tile, {})
+        filled = [words.get(index, 0) for index in range(max(words, default=-1) + 1)]
+        return struct.pack(f"<{len(filled)}I", *filled)
 
     def launch(self, operations: Iterable[txn.Instruction], sizes: Sequence[int]) -> Script:
         """The script of one launch on buffers of these sizes in bytes."""
@@ -142,7 +151,9 @@ class RegisterFile:
             self._script.add_step(Step.SET_LOCK, lock_id(tile, number), VALUE.decode(value))
         elif role is Role.MEMORY:
             self.memory[memory_start(tile) + number] = value
-        elif role is not Role.PROGRAM:
+        elif role is Role.PROGRAM:
+            self._programs.setdefault(tile, {})[number] = value
+        else:
             self.registers[address] = value
             if role is Role.CHANNEL_CONTROL and at.channel in self.pushes:
                 self._check_control(at.channel, f"{at.channel}")
