@@ -33,6 +33,7 @@ def test_the_shipped_profiles_meet_the_targets(cli):
     assert "modelled" in finished.err and "no output was checked" in finished.err
 
 
+@pytest.mark.slow
 def test_no_prediction_depends_on_a_name_or_a_measurement(cli):
     rows = list(filter(quick_to_simulate, silicon()))[::16]
     told = ("id", "latency_us", "source", "notes")

@@ -120,6 +120,7 @@ def test_against_the_simulator(built):
         assert host_core.run(program, core, tiles) == [multiply(core, a, b).tobytes()], core
 
 
+@pytest.mark.slow
 def test_without_a_parameter_block_the_core_takes_no_lock(built):
     finished = subprocess.run(built[0], input=bytes(L1_BYTES), capture_output=True)
     assert (finished.returncode, finished.stdout) == (1, b"")

@@ -96,6 +96,7 @@ VALUES = {
 
 
 @pytest.mark.parametrize("key", VALUES)
+@pytest.mark.slow
 def test_each_value_has_its_own_bytes_and_the_right_result(key):
     operation, keys = MATTERS.get(key, (bf16(128, 96, 1024), {"subsumption": False}))
     built = {binary(right_design(operation, **keys | {key: value})) for value in VALUES[key]}

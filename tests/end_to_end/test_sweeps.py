@@ -40,6 +40,7 @@ def test_all_16_variants_of_a_matmul_are_ok_on_both_devices(tmp_path):
     "study",
     [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in STUDIES],
 )
+@pytest.mark.slow
 def test_every_variant_of_a_study_is_a_binary_of_its_own(study, tmp_path):
     rows = sweep(study, tmp_path)
     assert rows.binary_hash.is_unique

@@ -176,6 +176,7 @@ def test_a_changed_compiler_is_refused_under_the_same_label_and_commit(cli, monk
     ("rebuilt", "message"),
     [("main/lib/libIREECompiler.so", "compiler main"), ("peano/bin/ld", "Peano")],
 )
+@pytest.mark.slow
 def test_a_rebuilt_iree_amd_aie_is_refused(cli, tmp_path, monkeypatch, rebuilt, message):
     monkeypatch.setenv("PEANO_INSTALL_DIR", str(peano.install(tmp_path / "peano")))
     run = (*RUN, "--compiler", f"main={install(tmp_path / 'main')}", *AT_ONCE)

@@ -81,6 +81,7 @@ def test_repeated_arithmetic_is_timed_and_says_that_it_is_not_checked(compiled):
 @pytest.mark.parametrize(
     "wrong", [{"b_layout": "row"}, {"c_layout": "row"}, {"shape": "700x50x90"}, {"dtype": "f32"}]
 )
+@pytest.mark.slow
 def test_a_wrong_description_does_not_pass(compiled, wrong):
     keys = BFP16 | TILED | {"tile": "16x16x16"}
     assert run(described(keys, compiled(keys)) | wrong).status in ("mismatch", "error")

@@ -59,6 +59,7 @@ def test_it_comes_close_to_the_true_best(
     assert (best["status"], best["checks"], best["tile"]) == ("ok", 2, "16x16x16")
 
 
+@pytest.mark.slow
 def test_the_printed_entry_builds_the_winner(cli, tmp_path):
     name = 'a "b"\n[x]\x7f\x9b'
     keys = {"shape": "64x128", "inner_tiles": "8x8", "name": name, "device": "npu1,npu4"}

@@ -113,6 +113,7 @@ ACCEPTED = {
 
 
 @pytest.mark.parametrize(("text", "operation"), ACCEPTED.values(), ids=ACCEPTED)
+@pytest.mark.slow
 def test_the_reference_computes_what_the_file_was_read_as(text, operation):
     workload = from_text(text, "mine.mlir")
     assert workload.operation == operation

@@ -53,6 +53,7 @@ def test_two_builds_in_one_run(cli, build):
     assert json.loads((written / "case.json").read_text())["compiler"] == "my/branch"
 
 
+@pytest.mark.slow
 def test_a_strategy_key_edits_the_pipeline_and_so_the_control_code(run, build):
     main = build()
     rows = run(main, subsumption=[False, True])
@@ -68,6 +69,7 @@ def test_a_build_with_uncommitted_edits_has_a_revision_of_its_own(build):
     assert clean == again != edited and edited.startswith(REVISION[:12])
 
 
+@pytest.mark.slow
 def test_it_stands_beside_the_builtin_compiler(cli, build):
     both = ("--set", "toolchain=builtin,iree-amd-aie", "--set", "grid=2x2", "--backend", "sim")
     main = build(without=[PASSES[5]])
@@ -87,6 +89,7 @@ def test_it_stands_beside_the_builtin_compiler(cli, build):
         ({"tile": "32x32x32"}, "its own tile, which here is 16x16x16"),
     ],
 )
+@pytest.mark.slow
 def test_what_it_cannot_do_is_skipped(run, build, keys, reason):
     (row,) = run(build(), **keys).itertuples()
     assert row.status == "skipped" and reason in row.detail
