@@ -57,7 +57,12 @@ def test_any_count_can_gate(compared):
         ("ok", "illegal", "failing", "status"),
         ("ok", None, "missing", "missing"),
         ("illegal", None, "missing", None),
-        ("illegal", "error", "failing", None),
+        ("illegal", "error", "failing", "status"),
+        ("illegal", "mismatch", "failing", "status"),
+        (None, "mismatch", "failing", "status"),
+        (None, "timeout", "failing", "status"),
+        ("timeout", "mismatch", "failing", "status"),
+        (None, "illegal", "new", None),
         ("timeout", "timeout", "same", None),
         ("error", "ok", "fixed", None),
         (None, "ok", "new", None),
@@ -219,7 +224,8 @@ def test_jittered_latencies_are_neither_compared_nor_changes(cli, compared):
         assert cli("run", "none", *pack, "--backend", "sim", *jitter).status == 0
     assert cli("changes").out == "No changes.\n"
     for base, latencies in (("latest~1", []), ("latest~2", ["inconclusive"])):
-        status, table = compared(base, "latest", "--across-machines", "--gate", "Latency")
+        assert compared(base, "latest", "--across-machines", "--gate", "Latency")[0] == 1
+        status, table = compared(base, "latest", "--across-machines")
         assert (status, [*verdicts(table, "latency_us").values()]) == (0, latencies)
         assert [*verdicts(table, "instructions").values()] == ["same"]
 

@@ -9,9 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from npubench.analysis.lookup import SERIES
 from npubench.analysis.steps import Values, find_drifts, find_steps
-from npubench.store.tables import MODEL, RUNTIME, title
+from npubench.store.tables import MODEL, RUNTIME, SERIES, title
 
 LATENCY = "latency_us"
 DEFAULT_METRICS = (LATENCY, "instructions", "control_words")

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from npubench.analysis.changes import DEFAULT_METRICS, LATENCY, ROUNDING
 from npubench.analysis.noise import Movement, estimate
-from npubench.analysis.pairing import Pair, measurements, obstacle, pair_up
+from npubench.analysis.pairing import Pair, Record, changed_keys, measurements, obstacle, pair_up
 from npubench.errors import InputError
 from npubench.matrix.spelling import fold
 from npubench.status import FAILURES, Status
@@ -24,6 +25,9 @@ DEFAULT_GATES = (*DEFAULT_METRICS, STATUS, MISSING)
 NO_FIGURES = (STATUS, MISSING, "none")
 GATES = (LATENCY, *COUNTS, *NO_FIGURES)
 
+# No design runs without these, so a zero stands for a figure that nobody took.
+_NEVER_ZERO = ("instructions", "control_words", "shim_tasks", "bytes_read", "bytes_written")
+
 SMALLEST_EFFECT = 0.01  # a measured difference below this is the same, however certain
 LARGEST_SAME = 0.10  # an interval that reaches further is too wide to call the same
 
@@ -31,6 +35,7 @@ LARGEST_SAME = 0.10  # an interval that reaches further is too wide to call the 
 class Verdict(StrEnum):
     FAILING = "failing"
     MISSING = "missing"
+    UNCHECKED = "unchecked"
     WORSE = "worse"
     INCONCLUSIVE = "inconclusive"
     BETTER = "better"
@@ -58,6 +63,11 @@ class Finding:
     latency_source: str = ""
     conditions: str = ""
     note: str = ""
+    changed_keys: str = ""
+
+    @property
+    def case(self) -> tuple[str, str, str]:
+        return self.case_id, self.compiler, self.device
 
 
 def parse_metrics(words: Iterable[str], allowed: Sequence[str]) -> list[str]:
@@ -77,37 +87,47 @@ def compare(
     history: pd.DataFrame,
     gates: Collection[str] = DEFAULT_GATES,
     across_machines: bool = False,
+    absent: Collection[str] = (),
 ) -> list[Finding]:
-    """Regressions first, and within a verdict the largest effect first."""
+    """`absent` has the columns that the owner of `new` left out. Any other gap is a loss."""
     counts = [count for count in COUNTS if count in gates or count in DEFAULT_METRICS]
-    findings, noisy = [], []
+    judged: list[tuple[Pair, Finding | None]] = []
+    noisy = []
     for pair in pair_up(base, new):
-        if finding := _status(pair, gates):
-            findings.append(finding)
+        judged.append((pair, _status(pair, absent)))
         if not (pair.base and pair.new):
             continue
+        judged += ((pair, _count(pair, count, absent)) for count in counts)
         old, now = pair.base[-1], pair.new[-1]
-        findings += _counts(pair, counts)
-        untimed = math.isnan(old[LATENCY]) + math.isnan(now[LATENCY])
-        if untimed == 2 or not old["status"] == now["status"] == Status.OK:
+        if not old["status"] == now["status"] == Status.OK:
             continue
-        if reason := _why_untimed(old, now) if untimed else obstacle(old, now, across_machines):
-            findings.append(_finding(now, LATENCY, Verdict.INCONCLUSIVE, note=reason))
+        if not (_has(old, LATENCY) and _has(now, LATENCY)):
+            judged.append((pair, _one_sided(pair, LATENCY, absent)))
+        elif reason := obstacle(old, now, across_machines):
+            judged.append((pair, _finding(now, LATENCY, Verdict.INCONCLUSIVE, note=reason)))
         elif MODEL in (old["latency_source"], now["latency_source"]):
-            findings.append(_modelled(pair))
+            judged.append((pair, _modelled(pair)))
         else:
             noisy.append(pair)
     cases = measurements(noisy, history)
     for pair, case, result in zip(noisy, cases, estimate(cases), strict=True):
-        findings.append(_measured(pair, math.exp(np.median(case.base)), case.identical, result))
-    findings = [
-        replace(f, regression=True) if f.verdict == Verdict.WORSE and f.metric in gates else f
-        for f in findings
-    ]
+        level = math.exp(np.median(case.base))
+        judged.append((pair, _measured(pair, level, case.identical, result)))
+    return worst_first(_gated(pair, finding, gates) for pair, finding in judged if finding)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Regressions first, and within a verdict the largest effect first."""
     order = list(Verdict)
     return sorted(
         findings, key=lambda f: (not f.regression, order.index(f.verdict), -abs(f.effect or 0))
     )
+
+
+def still_wrong(row: Record, gates: Collection[str]) -> Finding:
+    """For a row that was not checked, and stands as its last check left it."""
+    note = row["detail"].partition("\n")[0]
+    return _finding(row, STATUS, Verdict.UNCHECKED, regression=STATUS in gates, note=note)
 
 
 def findings_table(findings: Sequence[Finding]) -> pa.Table:
@@ -124,28 +144,51 @@ def _finding(row: Any, metric: str, verdict: Verdict, **figures: Any) -> Finding
     return Finding(*identity, metric, verdict, **figures)
 
 
-def _why_untimed(old: Any, now: Any) -> str:
-    if any(row["timing_profile"].endswith(JITTER) for row in (old, now)):
-        return "not compared: --jitter made one side random"
-    return "not compared: only one side has it"
+def _gated(pair: Pair, finding: Finding, gates: Collection[str]) -> Finding:
+    """So far, `regression` has said that it is one if its gate is on."""
+    if finding.verdict == Verdict.SAME:
+        return finding
+    gate = finding.metric if pair.new else MISSING
+    return replace(
+        finding,
+        regression=(finding.regression or finding.verdict == Verdict.WORSE) and gate in gates,
+        changed_keys=changed_keys(pair) if pair.base and pair.new else "",
+    )
 
 
-def _status(pair: Pair, gates: Collection[str]) -> Finding | None:
-    if not pair.base:
-        return _finding(pair.new[-1], STATUS, Verdict.NEW, note=_outcome(pair.new[-1]))
-    was = pair.base[-1]["status"]
+def _status(pair: Pair, absent: Collection[str]) -> Finding | None:
+    was = pair.base[-1]["status"] if pair.base else None
     if not pair.new:
-        gated = was == Status.OK and MISSING in gates
-        return _finding(pair.base[-1], STATUS, Verdict.MISSING, regression=gated, note=f"was {was}")
-    # Wrong results come and go, so one failure among a commit's repeats counts.
-    now = next((row for row in pair.new if row["status"] in FAILURES), pair.new[-1])
-    note = f"{was} -> {_outcome(now)}"
+        was_ok = any(row["status"] == Status.OK for row in pair.base)
+        return _finding(
+            pair.base[-1], STATUS, Verdict.MISSING, regression=was_ok, note=f"was {was}"
+        )
+    now = telling_row(pair.new)
+    note = f"{was} -> {_outcome(now)}" if was else _outcome(now)
     if now["status"] == Status.OK:
-        return None if was == Status.OK else _finding(now, STATUS, Verdict.FIXED, note=note)
-    if was == Status.OK or (now["status"] in FAILURES and was not in FAILURES):
-        gated = was == Status.OK and STATUS in gates
-        return _finding(now, STATUS, Verdict.FAILING, regression=gated, note=note)
-    return _finding(now, STATUS, Verdict.SAME, note=note)
+        was_checked = any(row["checks"] > 0 for row in pair.base)
+        is_unknown = math.isnan(now["checks"]) and "checks" not in absent
+        if was_checked and (now["checks"] == 0 or is_unknown):
+            note = "its output was checked in the base, and is not now"
+            return _finding(now, STATUS, Verdict.UNCHECKED, regression=True, note=note)
+        if was == Status.OK:
+            return None
+        return _finding(now, STATUS, Verdict.FIXED if was else Verdict.NEW, note=note)
+    newly_fails = now["status"] in FAILURES and was not in FAILURES
+    newly_wrong = now["status"] == Status.MISMATCH != was
+    if was == Status.OK or newly_fails or newly_wrong:
+        return _finding(now, STATUS, Verdict.FAILING, regression=True, note=note)
+    return _finding(now, STATUS, Verdict.SAME if was else Verdict.NEW, note=note)
+
+
+def telling_row(repeats: Sequence[Record]) -> Record:
+    """Wrong results come and go, so one failure counts. So does one check of the last binary."""
+    last = repeats[-1]
+    failed = (row for row in repeats if row["status"] in FAILURES)
+    if last["status"] != Status.OK or last["checks"] != 0 or not last["binary_hash"]:
+        return next(failed, last)
+    checked = (r for r in repeats if r["checks"] > 0 and r["binary_hash"] == last["binary_hash"])
+    return next(chain(failed, checked), last)
 
 
 def _outcome(row: Any) -> str:
@@ -153,16 +196,33 @@ def _outcome(row: Any) -> str:
     return f"{row['status']}: {reason}" if reason else str(row["status"])
 
 
-def _counts(pair: Pair, counts: Sequence[str]) -> Iterator[Finding]:
+def _has(row: Record, metric: str) -> bool:
+    return bool(row[metric] > 0 if metric in _NEVER_ZERO else not math.isnan(row[metric]))
+
+
+def _count(pair: Pair, count: str, absent: Collection[str]) -> Finding | None:
     old, now = pair.base[-1], pair.new[-1]
-    for count in counts:
-        if math.isnan(old[count]) or math.isnan(now[count]):
-            continue
-        if old["device"] and now["device"] and old["device"] != now["device"]:
-            note = f"not compared: device {old['device']} against {now['device']}"
-            yield _finding(now, count, Verdict.INCONCLUSIVE, note=note)
-        else:
-            yield _exact(pair, count)
+    if math.isnan(old[count]) or not _has(now, count):
+        return _one_sided(pair, count, absent)
+    if old["device"] and now["device"] and old["device"] != now["device"]:
+        note = f"not compared: device {old['device']} against {now['device']}"
+        return _finding(now, count, Verdict.INCONCLUSIVE, note=note)
+    return _exact(pair, count)
+
+
+def _one_sided(pair: Pair, metric: str, absent: Collection[str]) -> Finding | None:
+    old, now = pair.base[-1], pair.new[-1]
+    if not old["status"] == now["status"] == Status.OK:
+        return None
+    if not (_has(old, metric) or _has(now, metric)):
+        return None
+    if metric == LATENCY and any(row["timing_profile"].endswith(JITTER) for row in (old, now)):
+        note = "not compared: --jitter made one side random"
+        return _finding(now, metric, Verdict.INCONCLUSIVE, note=note)
+    if _has(old, metric) and metric not in absent:
+        note = "empty or zero in the new side"
+        return _finding(now, metric, Verdict.MISSING, regression=True, base=old[metric], note=note)
+    return _finding(now, metric, Verdict.INCONCLUSIVE, note="not compared: only one side has it")
 
 
 def _exact(pair: Pair, metric: str) -> Finding:

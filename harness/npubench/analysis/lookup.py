@@ -1,85 +1,119 @@
 """From a word on the command line to the rows that it names."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from npubench.analysis.sides import Side, newest, unreadable_since
 from npubench.errors import InputError
 from npubench.store.exclusions import excluded_runs
-from npubench.store.folder import load, oldest_first
-from npubench.store.tables import complete, read_history, read_table
-
-# What makes two rows repeats of each other.
-SERIES = ["case_id", "compiler", "device", "conditions"]
+from npubench.store.folder import Stored, oldest_first, read_folder
+from npubench.store.tables import MACHINE, SERIES, complete, read_stored
+from npubench.store.user_tables import read_table
 
 _TABLE_ENDINGS = (".parquet", ".csv", ".json")
 _LATEST = re.compile(r"latest(?:~(\d{1,9}))?")
 _MOST_NAMED = 5
+# What the noise of a case and its last check are learnt from.
+_HISTORY_COLUMNS = (
+    *("device", "backend", "latency_source", "timing_profile", *MACHINE),
+    *("latency_us", "binary_hash", "checks", "detail"),
+)
 
 
-@dataclass(frozen=True)
-class Selection:
-    """`history` is where `rows` came from. Several rows of a case are repeats of one commit."""
-
-    label: str
-    rows: pd.DataFrame
-    history: pd.DataFrame
+class UnknownNameError(InputError):
+    pass
 
 
 class Selector:
+    """Of the store, it reads in full only the runs that are named."""
+
     def __init__(self, results: Path) -> None:
         self._results = results
+        self._other_rows: list[pd.DataFrame] = []  # of the tables and folders that were named
 
-    @cached_property
-    def history(self) -> pd.DataFrame:
-        """Empty without a folder, which two tables do not need."""
-        return complete(load(self._results) if self._results.exists() else pd.DataFrame())
-
-    def __call__(self, word: str) -> Selection:
+    def __call__(self, word: str, *, is_base: bool) -> Side:
         path = Path(word)
         if path.suffix.lower() in _TABLE_ENDINGS and not path.is_dir():
-            return _newest(word, read_table(path))
+            return self._newest(word, read_table(path), is_base)
         # A folder comes last, since a compiler's label is often the name of its folder too.
-        if word and (selection := self._stored(word)):
-            return selection
+        if word and (side := self._stored(word)):
+            return side
         if word and path.is_dir():
-            return _newest(word, read_history(path))
+            return self._newest(word, read_stored(path), is_base)
         if word and any(run.startswith(word) for run in excluded_runs(self._results)):
             raise InputError(f"run {word} is excluded. To use it: npubench exclude --undo {word}")
-        raise InputError(
+        raise UnknownNameError(
             f"{word!r} is no table, no folder, and no run, commit or compiler in {self._results}"
         )
 
-    def history_of(self, *selections: Selection) -> pd.DataFrame:
+    def history(self) -> pd.DataFrame:
         """The store, and the earlier runs that the selected tables and folders hold."""
-        others = [s.history.drop(s.rows.index) for s in selections if s.history is not self.history]
-        if not any(map(len, others)):
-            return self.history
-        rows = pd.concat([part for part in (self.history, *others) if len(part)], ignore_index=True)
+        stored = complete(self._read(_HISTORY_COLUMNS, self._damaged).rows)
+        if not any(map(len, self._other_rows)):
+            return stored
+        parts = [part for part in (stored, *self._other_rows) if len(part)]
+        rows = pd.concat(parts, ignore_index=True)
         rows["timestamp"] = pd.to_datetime(rows["timestamp"], utc=True)
         return oldest_first(rows.drop_duplicates([*SERIES, "run_id", "latency_us"]))
 
-    def _stored(self, word: str) -> Selection | None:
-        history = self.history
-        if _LATEST.fullmatch(word) or (history["run_id"] == word).any():
-            return self._run(find_run(word, history, str(self._results)))
-        if len(rows := history[history["compiler"] == word]):
-            run_id = rows["run_id"].iloc[-1]
-            return Selection(f"{word} in run {run_id}", rows[rows["run_id"] == run_id], history)
-        commits = _starting_with(word, history["commit"])
-        runs = [] if word in commits else _starting_with(word, history["run_id"])
+    @cached_property
+    def _index(self) -> Stored:
+        return self._read(["commit"])
+
+    @property
+    def _damaged(self) -> list[Path]:
+        """They have been named once, if the index was read."""
+        is_read = "_index" in vars(self)
+        return [path for path, runs in self._index.runs_in.items() if not runs] if is_read else []
+
+    def _read(self, columns: Sequence[str] | None, skipping: Sequence[Path] = ()) -> Stored:
+        """Empty without a folder, which two tables do not need."""
+        if not self._results.exists():
+            return Stored(complete(pd.DataFrame()))
+        return read_folder(self._results, columns, skipping)
+
+    def _newest(self, label: str, stored: Stored, is_base: bool) -> Side:
+        rows = newest(stored.rows, fill_gaps=is_base)
+        self._other_rows.append(stored.rows.drop(rows.index))
+        return Side(label, rows, unreadable_since(rows, stored.unreadable), stored.absent)
+
+    def _stored(self, word: str) -> Side | None:
+        index = self._index.rows
+        if _LATEST.fullmatch(word):
+            return self._side([find_run(word, index, str(self._results))])
+        if (index["run_id"] == word).any():
+            return self._run(word)
+        if len(rows := index[index["compiler"] == word]):
+            side = self._side([rows["run_id"].iloc[-1]])
+            own = side.rows[side.rows["compiler"] == word]
+            return replace(side, label=f"{word} in {side.label}", rows=own)
+        commits = _starting_with(word, index["commit"])
+        runs = [] if word in commits else _starting_with(word, index["run_id"])
         _refuse_several(word, [*runs, *commits])
         if commits:
-            rows = history[history["commit"] == commits[0]]
-            return Selection(f"commit {short_commit(commits[0])}", rows, history)
+            side = self._side(index["run_id"][index["commit"] == commits[0]].unique().tolist())
+            own = side.rows[side.rows["commit"] == commits[0]]
+            return replace(side, label=f"commit {short_commit(commits[0])}", rows=own)
         return self._run(runs[0]) if runs else None
 
-    def _run(self, run_id: str) -> Selection:
-        rows = self.history[self.history["run_id"] == run_id]
-        return Selection(f"run {run_id}", rows, self.history)
+    def _run(self, run_id: str) -> Side:
+        """It is named by its id, so no other run's file can change what it means."""
+        side = self._side([run_id])
+        return replace(side, unreadable=tuple(f for f in side.unreadable if f.run_id == run_id))
+
+    def _side(self, runs: Sequence[str]) -> Side:
+        others = [path for path, held in self._index.runs_in.items() if not {*held} & {*runs}]
+        stored = self._read(None, others)
+        rows = complete(stored.rows[stored.rows["run_id"].isin(runs)])
+        if rows.empty:
+            raise InputError(f"run {runs[-1]} in {self._results} cannot be read")
+        unreadable = (*unreadable_since(rows, self._index.unreadable), *stored.unreadable)
+        return Side(f"run {runs[-1]}", rows, unreadable)
 
 
 def find_run(word: str, history: pd.DataFrame, place: str) -> str:
@@ -110,9 +144,3 @@ def _refuse_several(word: str, found: list[str]) -> None:
     if len(found) > 1:
         more = ", ..." * (len(found) > _MOST_NAMED)
         raise InputError(f"{word} is ambiguous: {', '.join(found[:_MOST_NAMED])}{more}")
-
-
-def _newest(label: str, rows: pd.DataFrame) -> Selection:
-    """Each case's last row at its compiler's last commit, so that the shards of a sweep unite."""
-    current = rows[rows["commit"] == rows.groupby("compiler")["commit"].transform("last")]
-    return Selection(label, current.drop_duplicates(SERIES, keep="last"), rows)

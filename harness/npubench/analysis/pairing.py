@@ -10,6 +10,7 @@ import pandas as pd
 
 from npubench.analysis.noise import HISTORY_RUNS, Measured, Runs
 from npubench.analysis.steps import Values
+from npubench.matrix.keys import KEYS, PATH_KEYS
 from npubench.store.tables import COUNTS, MACHINE, MODEL, RUNTIME
 
 Record = Mapping[Any, Any]  # a result row
@@ -19,8 +20,9 @@ _COLUMNS = [
     "timestamp",
     *("run_id", "case_id", "compiler", "device", "name", "workload", "status"),
     *("detail", "latency_source", "timing_profile", "conditions", "latency_us", "samples_us"),
-    *("binary_hash", *MACHINE, *RUNTIME, *COUNTS),
+    *("binary_hash", "checks", *MACHINE, *RUNTIME, *COUNTS),
 ]
+_RESOLVED_KEYS = [name for name in KEYS if name not in (*PATH_KEYS, *_COLUMNS)]
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,14 @@ class Pair:
 
     base: Sequence[Record]
     new: Sequence[Record]
+
+
+def records(rows: pd.DataFrame, columns: Sequence[str]) -> list[Record]:
+    """Several times as fast as pandas' `to_dict`."""
+    cells = zip(
+        *(rows[name].to_numpy(object, na_value=np.nan).tolist() for name in columns), strict=True
+    )
+    return [dict(zip(columns, row, strict=True)) for row in cells]
 
 
 def pair_up(base: pd.DataFrame, new: pd.DataFrame) -> Iterator[Pair]:
@@ -42,9 +52,14 @@ def pair_up(base: pd.DataFrame, new: pd.DataFrame) -> Iterator[Pair]:
             rivals = [o for o in olds if not labelled or o[-1]["compiler"] == rows[-1]["compiler"]]
             closest = max(reversed(rivals), key=lambda o: _likeness(o[-1], rows[-1]), default=[])
             yield Pair(closest, rows)
-        present = {rows[-1]["compiler"] if labelled else "" for rows in news}
-        by_label = {rows[-1]["compiler"] if labelled else "": rows for rows in olds}
-        yield from (Pair(rows, []) for label, rows in by_label.items() if label not in present)
+        yield from (Pair(rows, []) for rows in _left_out(olds, news, labelled))
+
+
+def changed_keys(pair: Pair) -> str:
+    """The keys that both sides resolved, and differently: a changed default shows here."""
+    old, now = pair.base[-1], pair.new[-1]
+    spelled = ((name, _spelled(old.get(name)), _spelled(now.get(name))) for name in _RESOLVED_KEYS)
+    return "; ".join(f"{name}: {a} -> {b}" for name, a, b in spelled if a and b and a != b)
 
 
 def obstacle(old: Record, now: Record, across_machines: bool = False) -> str:
@@ -103,9 +118,29 @@ def measurements(pairs: Sequence[Pair], history: pd.DataFrame) -> list[Measured]
     return cases
 
 
+def _left_out(
+    olds: Sequence[list[Record]], news: Sequence[list[Record]], labelled: bool
+) -> list[list[Record]]:
+    """Of one case. Another device stands in for the base's only where the sides share none."""
+    columns = ["compiler"] * labelled
+    if {rows[-1]["device"] for rows in olds} & {rows[-1]["device"] for rows in news}:
+        columns.append("device")
+    present = {tuple(rows[-1][c] for c in columns) for rows in news}
+    earlier = {tuple(rows[-1][c] for c in columns): rows for rows in olds}
+    return [rows for identity, rows in earlier.items() if identity not in present]
+
+
+def _spelled(cell: Any) -> str:
+    """The same from Parquet, and from text that a spreadsheet saved."""
+    text = "" if cell is None or cell is pd.NA else str(cell)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return "" if text == "nan" else text.removesuffix(".0")
+
+
 def _series_by_case(rows: pd.DataFrame) -> dict[str, list[list[Record]]]:
     series: dict[tuple[str, ...], list[Record]] = {}
-    for row in rows[_COLUMNS].to_dict("records"):
+    for row in records(rows, [*_COLUMNS, *rows.columns.intersection(_RESOLVED_KEYS)]):
         key = row["case_id"], row["compiler"], row["device"], row["conditions"]
         series[key] = [*series.pop(key, []), row]  # the most recently run comes last
     by_case = defaultdict(list)

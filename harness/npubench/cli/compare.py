@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option, echo
 
 from npubench.cli.parameters import Output, Results
-from npubench.errors import InputError
 from npubench.text import printable
 
 
@@ -15,7 +14,8 @@ def command(
         str,
         Argument(
             metavar="BASE",
-            help="A run id, commit, compiler label, latest, latest~N, exported table or folder.",
+            help="A run id, commit, compiler label, latest, latest~N, exported table or folder. "
+            "Or previous: what the dashboard compares NEW with.",
         ),
     ],
     new: Annotated[str, Argument(metavar="NEW", help="The same.")],
@@ -43,30 +43,25 @@ def command(
 ) -> None:
     """Say what got better or worse, and exit with 1 on a regression."""
     from npubench.analysis import comparison
-    from npubench.analysis.lookup import Selector
+    from npubench.analysis.latest import named_state
     from npubench.report.findings import comparison_lines
     from npubench.report.junit import junit as as_junit
     from npubench.report.markdown import markdown as as_markdown
     from npubench.store.export import export, prepare_export, prepare_file
 
-    gates = comparison.parse_metrics(gate or comparison.DEFAULT_GATES, comparison.GATES)
+    gates = comparison.parse_metrics(gate, comparison.GATES) if gate else None
     inputs = Path(base), Path(new)
     if output:
         prepare_export(output, *inputs)
     for path in filter(None, (markdown, junit)):
         prepare_file(path, *inputs)
-    select = Selector(results)
-    old, now = select(base), select(new)
-    history = select.history_of(old, now)
-    findings = comparison.compare(old.rows, now.rows, history, gates, across_machines)
-    if not findings:
-        raise InputError(f"{base} and {new} share no figure that could be compared")
-    for metric in sorted({*gates} - {f.metric for f in findings} - {*comparison.NO_FIGURES}):
+    state = named_state(base, new, results, gates, across_machines)
+    for metric in state.idle_gates:
         echo(f"No case has {metric} on both sides, so it gates nothing.", err=True)
     if output:
-        export(comparison.findings_table(findings), output)
+        export(comparison.findings_table(state.findings), output)
     for file, write in ((markdown, as_markdown), (junit, as_junit)):
         if file:
-            file.write_text(write(old.label, now.label, findings), encoding="utf-8")
-    echo(printable("\n".join(comparison_lines(old.label, now.label, findings))))
-    raise Exit(int(any(finding.regression for finding in findings)))
+            file.write_text(write(state), encoding="utf-8")
+    echo(printable("\n".join(comparison_lines(state))))
+    raise Exit(state.exit_status)

@@ -22,9 +22,10 @@ def command(
     """Leave a bad run out of every analysis, without deleting it."""
     from npubench.analysis.lookup import find_run
     from npubench.store.exclusions import exclude, excluded_runs, restore
-    from npubench.store.folder import load
+    from npubench.store.folder import read_folder
 
-    history, excluded = load(results, with_excluded=True), excluded_runs(results)
+    stored, excluded = read_folder(results, (), with_excluded=True), excluded_runs(results)
+    history, unreadable = stored.rows, {file.run_id for file in stored.unreadable}
     is_excluded = history["run_id"].isin(list(excluded))
     if run is None:
         if undo or reason:
@@ -32,10 +33,12 @@ def command(
         lines = [f"{run_id}  {why}".rstrip() for run_id, why in excluded.items()]
         echo(printable("\n".join(lines) or "No run is excluded."))
     elif undo:
-        run_id = find_run(run, history[is_excluded], f"the excluded runs of {results}")
+        place = f"the excluded runs of {results}"
+        run_id = run if run in excluded else find_run(run, history[is_excluded], place)
         restore(results, run_id)
         echo(printable(f"Run {run_id} is in use again."))
     else:
-        run_id = run if run in excluded else find_run(run, history[~is_excluded], str(results))
+        is_id = run in excluded or run in unreadable
+        run_id = run if is_id else find_run(run, history[~is_excluded], str(results))
         exclude(results, run_id, reason)
         echo(printable(f"Run {run_id} is excluded."))

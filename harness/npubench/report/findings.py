@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from shlex import quote
 
 from npubench.analysis.changes import LATENCY, Change
 from npubench.analysis.comparison import STATUS, Finding, Verdict
 from npubench.analysis.lookup import short_commit
+from npubench.analysis.sides import Side
+from npubench.analysis.state import RunState
 from npubench.store.tables import MEASURED, MODEL
 from npubench.text import printable_line
 
 HEADINGS = {
     Verdict.FAILING: "Newly failing",
     Verdict.MISSING: "Missing",
+    Verdict.UNCHECKED: "Unchecked",
     Verdict.WORSE: "Worse",
     Verdict.INCONCLUSIVE: "Inconclusive",
     Verdict.BETTER: "Better",
@@ -20,6 +24,7 @@ HEADINGS = {
 }
 _LATENCIES = {MODEL: "modelled latency", MEASURED: "measured latency"}
 _MOST_LINES = 30
+_MOST_COMMITS = 3
 
 
 def metric_name(item: Finding | Change) -> str:
@@ -49,21 +54,84 @@ def case_text(item: Finding | Change) -> str:
     return printable_line(text)
 
 
+def note_text(finding: Finding) -> str:
+    keys = finding.changed_keys and f"changed {finding.changed_keys}"
+    return ", ".join(filter(None, (finding.note, keys)))
+
+
 def describe(finding: Finding) -> str:
-    if finding.metric == STATUS:
-        return finding.note
-    parts = [metric_name(finding)]
+    parts = [] if finding.metric == STATUS else [metric_name(finding)]
     if finding.base is not None:
         before, after = (amount(value, finding.metric) for value in (finding.base, finding.new))
-        parts += [f"{before} -> {after}", effect_text(finding)]
-    return ", ".join(filter(None, [*parts, finding.note]))
+        parts += [f"{before} -> {after or 'nothing'}", effect_text(finding)]
+    return printable_line(", ".join(filter(None, [*parts, note_text(finding)])))
 
 
-def headline(findings: Sequence[Finding]) -> str:
-    cases = len({(f.case_id, f.compiler) for f in findings})
-    regressed = len({(f.case_id, f.compiler) for f in findings if f.regression})
-    of_all = f"{cases} case{'s' * (cases != 1)}"
-    return f"Regression in {regressed} of {of_all}" if regressed else f"No regression in {of_all}"
+def side_text(side: Side | None) -> str:
+    if side is None:
+        return "none"
+    commits = [short_commit(commit) for commit in side.commits[-_MOST_COMMITS:]]
+    named = [f"commit {commit}" for commit in commits if f"commit {commit}" != side.label]
+    time = [] if side.time is None else [f"{side.time:%Y-%m-%d %H:%M} UTC"]
+    return printable_line(", ".join([side.label, *named, *time]))
+
+
+def headline(state: RunState) -> str:
+    """The gravest thing to say."""
+    if problems := list(_problems(state)):
+        return problems[0]
+    if state.base is None:
+        return "Nothing to compare with"
+    verdict = f"No regression in {_cases(state.case_count)}"
+    doubt = next(_doubts(state), None)
+    return f"{verdict}, but {doubt}" if doubt else verdict
+
+
+def remarks(state: RunState) -> list[str]:
+    """Every reason why the run is not green that its headline leaves out."""
+    reasons = [*_problems(state), *_doubts(state)]
+    in_headline = bool(state.base or any(_problems(state)))
+    damage = [
+        f"{file.path}: {file.reason}. To do without it: npubench exclude {quote(file.run_id)}"
+        for file in state.unreadable
+    ]
+    return [printable_line(line) for line in (*damage, *reasons[in_headline:])]
+
+
+def _problems(state: RunState) -> Iterator[str]:
+    if count := len(state.unreadable):
+        yield f"{count} file{'s' * (count != 1)} cannot be read"
+    if state.is_cut_short:
+        yield f"{_cases(state.not_run)} did not run"
+    if regressed := len({finding.case for finding in state.regressions}):
+        if state.base is None:
+            yield f"{regressed} of {_cases(state.case_count)} failed"
+        else:
+            yield f"Regression in {regressed} of {_cases(state.case_count)}"
+    if state.is_blind:
+        yield "Nothing under the gate could be compared"
+
+
+def _doubts(state: RunState) -> Iterator[str]:
+    if state.not_run and not state.is_cut_short:
+        yield f"{_cases(state.not_run)} did not run"
+    if count := len(state.failed):
+        yield f"{_cases(count)} fail{'s' * (count == 1)}"
+    if count := len(state.unchecked):
+        yield f"{_cases(count)} {'was' if count == 1 else 'were'} not checked"
+    if state.ran == len(state.refused):
+        yield "every case is illegal or skipped"
+    if count := len({finding.case for finding in state.ungated}):
+        yield f"{_cases(count)} got worse outside the gate"
+    if suspects := state.suspects:
+        count, most = len({finding.case for finding in suspects}), percent(suspects[0].effect)
+        yield f"{_cases(count)} may be slower, by up to {most} (inconclusive)"
+    for metric, count in Counter(map(metric_name, state.uncompared)).items():
+        yield f"{metric} of {_cases(count)} was not compared"
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"
 
 
 def tallies(findings: Sequence[Finding]) -> Iterator[str]:
@@ -73,7 +141,7 @@ def tallies(findings: Sequence[Finding]) -> Iterator[str]:
         yield f"{metric}: {', '.join(f'{tally[v]} {v}' for v in Verdict if tally[v])}"
     refusals = Counter((metric_name(f), f.note) for f in findings if not _was_compared(f))
     for (metric, reason), number in refusals.items():
-        yield f"{metric} of {number} case{'s' * (number != 1)} {reason}"
+        yield f"{metric} of {_cases(number)} {reason}"
 
 
 def sections(findings: Sequence[Finding]) -> Iterator[tuple[str, list[Finding]]]:
@@ -83,8 +151,9 @@ def sections(findings: Sequence[Finding]) -> Iterator[tuple[str, list[Finding]]]
             yield f"{heading} ({len(found)})", found
 
 
-def comparison_lines(base: str, new: str, findings: Sequence[Finding]) -> Iterator[str]:
-    yield f"base: {base}\nnew:  {new}\n"
+def comparison_lines(state: RunState) -> Iterator[str]:
+    findings = state.findings
+    yield f"base: {side_text(state.base)}\nnew:  {side_text(state.new)}\n"
     several = len({finding.compiler for finding in findings} - {""}) > 1
     for heading, found in sections(findings):
         yield heading
@@ -96,7 +165,9 @@ def comparison_lines(base: str, new: str, findings: Sequence[Finding]) -> Iterat
             yield f"  and {len(found) - _MOST_LINES} more, which --output lists"
         yield ""
     yield from tallies(findings)
-    yield f"{headline(findings)}{' (marked !)' * any(f.regression for f in findings)}."
+    yield from remarks(state)
+    is_marked = state.regressions and not (state.unreadable or state.is_cut_short)
+    yield f"{headline(state)}{' (marked !)' if is_marked else ''}."
 
 
 def commit_range(change: Change) -> str:

@@ -1,32 +1,72 @@
-"""A comparison as JUnit XML: one test a case, which fails if the case regressed."""
+"""A run's state as JUnit XML: one test a case, and one for the run where that has a fault."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from npubench.analysis.comparison import Finding
-from npubench.report.findings import describe
+from npubench.analysis.comparison import STATUS, Finding, Verdict
+from npubench.analysis.state import Outcome, RunState
+from npubench.report.findings import describe, headline, remarks, side_text
+from npubench.store.tables import CASE, title
 from npubench.text import printable
 
+_TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
-def junit(base: str, new: str, findings: Sequence[Finding]) -> str:
-    cases: dict[tuple[str, str, str], list[Finding]] = {}
-    for finding in findings:
-        cases.setdefault((finding.name, finding.case_id, finding.compiler), []).append(finding)
-    failures = sum(any(finding.regression for finding in found) for found in cases.values())
-    totals = {"tests": str(len(cases)), "failures": str(failures), "errors": "0"}
+
+def junit(state: RunState) -> str:
+    tests = [*_run_test(state), *_case_tests(state)]
+    totals = {"tests": str(len(tests))}
+    for total, tag in _TOTALS.items():
+        totals[total] = str(sum(test.find(tag) is not None for test in tests))
     root = Element("testsuites", totals)
-    # XML cannot hold control characters, even as escapes.
-    suite = SubElement(root, "testsuite", totals, name=printable(f"npubench: {base} to {new}"))
-    for (name, case_id, compiler), found in sorted(cases.items()):
-        group = ".".join(filter(None, (compiler, name)))
-        test = SubElement(suite, "testcase", classname=printable(group), name=printable(case_id))
-        if regressions := [_line(finding) for finding in found if finding.regression]:
-            failure = SubElement(test, "failure", message="; ".join(regressions))
-            failure.text = "\n".join(regressions)
-        SubElement(test, "system-out").text = "\n".join(map(_line, found))
+    name = f"npubench: {side_text(state.base)} to {side_text(state.new)}"
+    SubElement(root, "testsuite", totals, name=name).extend(tests)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _line(finding: Finding) -> str:
-    return printable(f"{finding.verdict}: {describe(finding)}")
+def _run_test(state: RunState) -> Iterator[Element]:
+    """For what is no one case's doing."""
+    if state.outcome == Outcome.UNREADABLE:
+        tag = "error"
+    elif state.is_cut_short or state.is_blind:
+        tag = "failure"
+    elif state.base is None or state.not_run:
+        tag = "skipped"
+    else:
+        return
+    test = Element("testcase", classname="npubench", name="the run")
+    SubElement(test, tag, message=headline(state)).text = "\n".join(remarks(state))
+    yield test
+
+
+def _case_tests(state: RunState) -> Iterator[Element]:
+    rows = (*state.ok, *state.unchecked, *state.failed, *state.refused)
+    names = {tuple(row[column] for column in CASE): title(row) for row in rows}
+    findings: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    for finding in state.findings:
+        names.setdefault(finding.case, finding.name)
+        findings[finding.case].append(finding)
+    has_devices = len({device for *_, device in names}) > 1
+    doubts = {*state.ungated, *state.suspects}
+    proven = {tuple(row[column] for column in CASE) for row in state.ok}
+    for case, name in sorted(names.items(), key=lambda item: (item[1], item[0])):
+        case_id, compiler, device = case
+        group = ".".join(filter(None, (compiler, device * has_devices, name)))
+        # XML cannot hold control characters, even as escapes.
+        test = Element("testcase", classname=printable(group), name=printable(case_id))
+        found = findings[case]
+        if regressions := _lines([finding for finding in found if finding.regression]):
+            SubElement(test, "failure", message="; ".join(regressions)).text = "\n".join(
+                regressions
+            )
+        elif case not in proven or doubts.intersection(found):
+            # It does not fail the gate, and it has not passed either.
+            reasons = [f for f in found if f.metric == STATUS or f.verdict != Verdict.SAME]
+            SubElement(test, "skipped", message="; ".join(_lines(reasons)) or "not checked")
+        SubElement(test, "system-out").text = "\n".join(_lines(found))
+        yield test
+
+
+def _lines(findings: Sequence[Finding]) -> list[str]:
+    return [f"{finding.verdict}: {describe(finding)}" for finding in findings]

@@ -4,18 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 
 from npubench.analysis.comparison import Finding
-from npubench.report.findings import amount, effect_text, headline, metric_name, sections, tallies
+from npubench.analysis.state import RunState
+from npubench.report import findings as words
 from npubench.text import printable
 
 # GitHub refuses a comment of over 65,536 characters.
-_MOST_CHARACTERS = 8000  # of each of the seven sections
-_LONGEST_CELL = 160
+_MOST_CHARACTERS = 7000  # of each of the eight sections
+_MOST_SUMMARY_LINES = 30
+_LONGEST_CELL = 240
 
 
-def markdown(base: str, new: str, findings: Sequence[Finding]) -> str:
-    lines = [f"## {headline(findings)}", "", f"From {_code(base)} to {_code(new)}.", ""]
-    lines += [f"- {_code(line)}" for line in tallies(findings)]
-    for heading, found in sections(findings):
+def markdown(state: RunState) -> str:
+    base, new = (_code(words.side_text(side)) for side in (state.base, state.new))
+    sides = f"From {base} to {new}." if state.base else f"Of {new}."
+    lines = [f"## {words.headline(state)}", "", sides, ""]
+    summary = [*words.remarks(state), *words.tallies(state.findings)]
+    lines += [f"- {_code(line)}" for line in summary[:_MOST_SUMMARY_LINES]]
+    for heading, found in words.sections(state.findings):
         table = list(_table(found))
         if any(finding.regression for finding in found):
             lines += ["", f"### {heading}", "", *table]
@@ -29,15 +34,15 @@ def _table(findings: Sequence[Finding]) -> Iterator[str]:
     yield "|---|---|---|--:|--:|--:|---|"
     length = 0
     for index, finding in enumerate(findings):
-        metric = metric_name(finding)
+        metric = words.metric_name(finding)
         cells = (
             _code(finding.name if finding.name != finding.case_id else ""),
             _code(finding.case_id),
             f"**{metric}**" if finding.regression else metric,
-            amount(finding.base, finding.metric),
-            amount(finding.new, finding.metric),
-            effect_text(finding),
-            _code(finding.note),
+            words.amount(finding.base, finding.metric),
+            words.amount(finding.new, finding.metric),
+            words.effect_text(finding),
+            _code(words.note_text(finding)),
         )
         line = "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
         if (length := length + len(line)) > _MOST_CHARACTERS:

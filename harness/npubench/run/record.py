@@ -33,7 +33,8 @@ _NOT_LAUNCHED: Figures = {"cached": False, "checks": 0, "failures": 0}
 class Recorder:
     """Rows under one `run_id`. Each is saved as it finishes, whatever happens afterwards.
 
-    `earlier` are the rows that the run has already. It adds a file and rewrites none.
+    `earlier` are the rows that the run has already. It adds a file and rewrites none. A sweep gives
+    `planned`, the number of rows that the whole run should have.
     """
 
     def __init__(
@@ -42,9 +43,10 @@ class Recorder:
         results: Path,
         run_id: str | None = None,
         earlier: Sequence[Cells] = (),
+        planned: int | None = None,
     ) -> None:
         self._executor, self._settings = executor, executor.settings
-        self._run_id = run_id or new_run_id()
+        self._run_id, self._planned = run_id or new_run_id(), planned
         name = f"{self._run_id}+{secrets.token_hex(4)}" if earlier else self._run_id
         self._writer = RunWriter(results, name)
         self._keeper = Keeper(results, self._run_id, self._settings)
@@ -57,6 +59,9 @@ class Recorder:
 
     def __exit__(self, *exception: object) -> None:
         self._writer.__exit__(*exception)
+
+    def mark_finished(self) -> None:
+        self._writer.mark_finished()
 
     def rows(
         self, groups: Sequence[Group], announce: Announce = lambda activity: None
@@ -90,6 +95,8 @@ class Recorder:
             seed=self._settings.seed,
             command=command,
             evidence=evidence,
+            planned_cases=self._planned,
+            shard=self._settings.shard,
             **figures,
             **finished.provenance,
         )

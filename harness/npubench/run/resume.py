@@ -22,11 +22,10 @@ from npubench.matrix.reading import NO_MATRIX
 from npubench.matrix.subsets import Shard
 from npubench.run.execute import Executor
 from npubench.run.settings import FLAGS, Settings, flag_name
+from npubench.store.damage import RECORDS
 from npubench.store.folder import RunWriter, load, new_run_id
 from npubench.store.row import SCHEMA, Cells
 from npubench.toolchains.building import Toolchains
-
-_FOLDER = "_runs"  # pandas passes over a name that starts with "_"
 
 _log = logging.getLogger(__name__)
 
@@ -105,7 +104,7 @@ def find_earlier(results: Path, terms: Terms) -> Earlier | None:
 def begin(results: Path, terms: Terms, earlier: Earlier | None) -> Iterator[str]:
     """Gives the run's id, and keeps others from resuming the run while it goes on."""
     prepare_folder(results)
-    prepare_folder(results / _FOLDER)
+    prepare_folder(results / RECORDS)
     run_id = earlier.run_id if earlier else new_run_id()
     with _alone(results, run_id):
         record = _Record(**terms.model_dump(), started_ns=time.time_ns())
@@ -114,14 +113,14 @@ def begin(results: Path, terms: Terms, earlier: Earlier | None) -> Iterator[str]
             for parts in [path for path in results.glob(f"*{run_id}*") if path.is_dir()]:
                 RunWriter(results, parts.name.removeprefix("_")).finish_for_killed()
         if not earlier or record.contents != earlier.record.contents:
-            with atomic_write(results / _FOLDER / f"{run_id}.json") as file:
+            with atomic_write(results / RECORDS / f"{run_id}.json") as file:
                 file.write(record.model_dump_json(indent=1).encode() + b"\n")
         yield run_id
 
 
 @contextmanager
 def _alone(results: Path, run_id: str) -> Iterator[None]:
-    lock = FileLock(results / _FOLDER / f"{run_id}.lock")
+    lock = FileLock(results / RECORDS / f"{run_id}.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -133,7 +132,7 @@ def _alone(results: Path, run_id: str) -> Iterator[None]:
 
 
 def _records(results: Path) -> Iterator[tuple[str, _Record]]:
-    for path in (results / _FOLDER).glob("[!.]*.json"):
+    for path in (results / RECORDS).glob("[!.]*.json"):
         try:
             yield path.stem, _Record.model_validate_json(path.read_bytes())
         except ValidationError:

@@ -76,8 +76,8 @@ class _Sweep:
             self._executor.require(rest)
         with begin(self._results, terms, earlier) as run_id:
             try:
-                saved = [*self._saved.values()]
-                with Recorder(self._executor, self._results, run_id, saved) as recorder:
+                saved, planned = [*self._saved.values()], len(cases_of(self.groups))
+                with Recorder(self._executor, self._results, run_id, saved, planned) as recorder:
                     self._save_rest(recorder, deadline)
             finally:
                 if self._saved and self._rest:
@@ -110,6 +110,11 @@ class _Sweep:
                 bar.advance()
                 if time.monotonic() > deadline:
                     break
+        if not self._rest:
+            recorder.mark_finished()
+            for case in cases_of(rest):
+                identity = case.case_id, case.label
+                self._saved[identity] = {**self._saved[identity], "run_finished": True}
         if remembered:
             _log.warning(
                 "The cache had the simulations of %d cases. --no-cache runs them again.", remembered

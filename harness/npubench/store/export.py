@@ -9,10 +9,10 @@ from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
+from npubench.store.parquet import write_parquet
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -59,7 +59,7 @@ def _json_cell(value: object) -> object:
 
 
 _WRITERS: dict[str, Callable[[pa.Table, BinaryIO], None]] = {
-    ".parquet": pq.write_table,
+    ".parquet": write_parquet,
     ".csv": _write_csv,
     ".json": _write_json,
 }

@@ -9,28 +9,48 @@ import logging
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
+from npubench.status import FAILURES
+from npubench.store import damage
+from npubench.store.damage import Unreadable
 from npubench.store.exclusions import excluded_runs
 from npubench.store.migrations import migrated
+from npubench.store.parquet import concatenated, read_parquet, write_parquet
 from npubench.store.row import ROW_IDENTITY, SCHEMA, Cells, to_frame, to_table
 
 # Imported rows have no date. This column, which only they have, keeps their order.
 IMPORT_ORDER = "import_order"
 
-_FIELDS = {field.name: field for field in SCHEMA}
+_FIELDS = {column.name: column for column in (*SCHEMA, pa.field(IMPORT_ORDER, pa.int64()))}
+_ALWAYS_READ = (*ROW_IDENTITY, "schema_version", "timestamp", "status", IMPORT_ORDER)
 _READERS = 4
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """`runs_in` has the run ids in each file. `absent` has the columns that a user left out."""
+
+    rows: pd.DataFrame
+    unreadable: tuple[Unreadable, ...] = ()
+    runs_in: Mapping[Path, Collection[str]] = field(default_factory=dict)
+    absent: frozenset[str] = frozenset()
+
+
+class _ForeignError(ValueError):
+    """A sound file that is not ours."""
 
 
 def new_run_id() -> str:
@@ -54,13 +74,16 @@ class RunWriter:
         try:
             self._parts.mkdir(exist_ok=True)
             with atomic_write(self._parts / f"{len(self._rows):06}.parquet") as file:
-                pq.write_table(to_table([row]), file, write_statistics=False)
+                write_parquet(to_table([row]), file)
         except OSError as error:
             raise InputError(
                 f"{self._parts.parent}: cannot save a row: {error.strerror or error}. "
                 f"The {len(self._rows)} rows before it are saved"
             ) from None
         self._rows.append(row)
+
+    def mark_finished(self) -> None:
+        self._rows = [{**row, "run_finished": True} for row in self._rows]
 
     def __exit__(self, *exception: object) -> None:
         if self._rows:
@@ -72,8 +95,11 @@ class RunWriter:
             return
         if self._retired_parts.exists():
             self._retired_parts.rename(self._parts)
-        if parts := list(filter(None, map(_read_or_skip, sorted(_parquet_files(self._parts))))):
-            self._merge(pa.concat_tables(parts, promote_options="default"))
+        paths = sorted(_parquet_files(self._parts))
+        parts = [_read_or_excuse(path) for path in paths]
+        # A damaged part is left out, so its case is done again.
+        if tables := [part for part in parts if isinstance(part, pa.Table)]:
+            self._merge(concatenated(tables))
 
     def _merge(self, rows: pa.Table) -> None:
         try:
@@ -83,7 +109,7 @@ class RunWriter:
 
     def _replace_parts(self, rows: pa.Table) -> None:
         with atomic_write(self._merged) as file:
-            pq.write_table(rows, file, compression="zstd")
+            write_parquet(rows, file)
             # A full disk must show before the parts are touched.
             file.flush()
             os.fsync(file.fileno())
@@ -95,21 +121,44 @@ class RunWriter:
 
 def load(folder: Path, *, with_excluded: bool = False) -> pd.DataFrame:
     """Every row in the history, oldest first."""
+    return read_folder(folder, with_excluded=with_excluded).rows
+
+
+def read_folder(
+    folder: Path,
+    columns: Collection[str] | None = None,
+    skipping: Collection[Path] = (),
+    *,
+    with_excluded: bool = False,
+) -> Stored:
+    """With `columns`, only those and the few that identify a row are read."""
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder of results")
-    tables = [SCHEMA.empty_table()]
-    seen: set[Path] = set()
-    # A run that ends meanwhile moves its rows to another file, which the second listing finds.
-    for _ in range(2):
-        paths = sorted(set(_parquet_files(folder)) - seen)
-        seen.update(paths)
-        with ThreadPoolExecutor(_READERS) as pool:
-            tables += (table for table in pool.map(_read_or_skip, paths) if table is not None)
-    history = to_frame(pa.concat_tables(tables, promote_options="default"))
-    unwanted = history.duplicated(ROW_IDENTITY)
-    if not with_excluded:
-        unwanted |= history["run_id"].isin(list(excluded_runs(folder)))
-    return oldest_first(history[~unwanted] if unwanted.any() else history)
+    wanted = None if columns is None else {*columns, *_ALWAYS_READ}
+    found = _read_files(folder, wanted, skipping)
+    tables = {path: table for path, table in found.items() if isinstance(table, pa.Table)}
+    empty = pa.schema([c for c in SCHEMA if wanted is None or c.name in wanted]).empty_table()
+    rows = to_frame(concatenated([empty, *tables.values()]))
+    files = pd.Series(list(tables), dtype=object).repeat(list(map(len, tables.values())))
+
+    unreadable = [*damage.unsound_files(rows, files)]
+    for path, error in found.items():
+        if _is_damage(path, error):
+            unreadable.append(damage.unreadable_file(folder, path, str(error)))
+    if not skipping:
+        known = {*rows["run_id"].unique(), *(file.run_id for file in unreadable)}
+        unreadable += damage.lost_runs(folder, known, rows["timestamp"].max())
+
+    excluded = {} if with_excluded else excluded_runs(folder)
+    unwanted = _repeated(rows) | rows["run_id"].isin(list(excluded))
+    return Stored(
+        oldest_first(rows[~unwanted] if unwanted.any() else rows),
+        tuple(file for file in unreadable if file.run_id not in excluded),
+        {
+            path: tables[path]["run_id"].unique().to_pylist() if path in tables else ()
+            for path in found
+        },
+    )
 
 
 def oldest_first(rows: pd.DataFrame) -> pd.DataFrame:
@@ -125,21 +174,52 @@ def _parquet_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in fnmatch.filter(names, "[!.]*.parquet"))
 
 
-def _read_or_skip(path: Path) -> pa.Table | None:
+def _read_files(
+    folder: Path, columns: Collection[str] | None, skipping: Collection[Path]
+) -> dict[Path, pa.Table | Exception | None]:
+    found: dict[Path, pa.Table | Exception | None] = {}
+    # A run that ends meanwhile moves its rows to another file, which the second listing finds.
+    for _ in range(2):
+        paths = sorted(set(_parquet_files(folder)).difference(found, skipping))
+        with ThreadPoolExecutor(_READERS) as pool:
+            tables = pool.map(partial(_read_or_excuse, columns=columns), paths)
+            found.update(zip(paths, tables, strict=True))
+    return found
+
+
+def _is_damage(path: Path, outcome: object) -> bool:
+    if isinstance(outcome, _ForeignError):
+        return damage.is_named_like_a_run(path)
+    return isinstance(outcome, Exception)
+
+
+def _repeated(rows: pd.DataFrame) -> pd.Series:
+    """All but one of the rows of a case in a run. If one failed, that one stays."""
+    failures_first = (~rows["status"].isin(FAILURES)).argsort(kind="stable")
+    return rows[ROW_IDENTITY].iloc[failures_first].duplicated().sort_index()
+
+
+def _read_or_excuse(
+    path: Path, columns: Collection[str] | None = None
+) -> pa.Table | Exception | None:
     try:
-        return _read(path)
+        return _read(path, columns)
     except FileNotFoundError:
         return None
     except (OSError, ValueError, pa.ArrowException) as error:
         _log.warning("%s is skipped: %s", path, error)
-        return None
+        return error
 
 
-def _read(path: Path) -> pa.Table:
-    with pq.ParquetFile(path, pre_buffer=False) as file:
-        table = file.read(use_threads=False)
-    if not {*ROW_IDENTITY, "schema_version"} <= set(table.column_names):
-        raise ValueError("it holds no npubench results")
+def _read(path: Path, columns: Collection[str] | None) -> pa.Table:
+    table = read_parquet(path, columns)
+    names = set(table.column_names)
+    if not {"run_id", "case_id"} <= names:
+        raise _ForeignError("it holds no npubench results")
+    if lacking := {*ROW_IDENTITY, "schema_version"} - names:
+        raise ValueError(f"it has no column {min(lacking)}")
+    if len(names) < table.num_columns or not len(table):
+        raise ValueError("it has a column twice" if len(table) else "it has no rows")
     table = migrated(table)
-    wanted = pa.schema([_FIELDS.get(field.name, field) for field in table.schema])
+    wanted = pa.schema([_FIELDS.get(column.name, column) for column in table.schema])
     return table if wanted == table.schema else table.cast(wanted)

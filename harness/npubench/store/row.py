@@ -72,6 +72,9 @@ class Row:
     firmware_version: str | None = None
     power_mode: str | None = None
     timing_profile: str | None = None
+    planned_cases: int | None = None
+    run_finished: bool | None = None
+    shard: str | None = None
     schema_version: int = SCHEMA_VERSION
 
     def cells(self) -> Cells:

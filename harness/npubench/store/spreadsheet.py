@@ -29,6 +29,14 @@ class HeaderRule:
 
 def read_cells(content: bytes, header: HeaderRule) -> tuple[str, dict[int, dict[str, str]]]:
     """The delimiter, and by line number the filled cells of each row below the header."""
+    delimiter, _, records = read_sheet(content, header)
+    return delimiter, records
+
+
+def read_sheet(
+    content: bytes, header: HeaderRule
+) -> tuple[str, list[str], dict[int, dict[str, str]]]:
+    """As `read_cells`, with the names of the columns, also of empty ones, in between."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -56,7 +64,7 @@ def read_cells(content: bytes, header: HeaderRule) -> tuple[str, dict[int, dict[
         is_total = bool(row) and row[0].strip(" :").lower() in _TOTALS
         if cells and row != titles and not (is_footnote or is_total):
             records[number] = cells
-    return delimiter, records
+    return delimiter, list(filter(None, names)), records
 
 
 def decimal_mark(numbers: Iterable[str], delimiter: str) -> str | None:

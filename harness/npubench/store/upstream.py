@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder, read_bounded
 from npubench.npu.device import DEVICES
 from npubench.status import Status
+from npubench.store.damage import IMPORTED
 from npubench.store.folder import IMPORT_ORDER, load
+from npubench.store.parquet import write_parquet
 from npubench.store.row import Row, to_table
-from npubench.store.tables import MEASURED, parse_json
+from npubench.store.tables import MEASURED
+from npubench.store.user_tables import parse_json
 from npubench.text import spell_shape
 
 COMPILER = "iree-amd-aie"
@@ -61,8 +63,8 @@ def import_history(path: Path, folder: Path) -> tuple[int, int]:
         order = pa.array([shift + index for index, _ in rows], pa.int64())
         table = to_table([row.cells() for _, row in rows]).append_column(IMPORT_ORDER, order)
         name = _digest([run_ids[index] for index in added])
-        with atomic_write(folder / f"import-{name}.parquet") as file:
-            pq.write_table(table, file, compression="zstd")
+        with atomic_write(folder / f"{IMPORTED}{name}.parquet") as file:
+            write_parquet(table, file)
     return len(added), len(entries) - len(added)
 
 

@@ -8,13 +8,13 @@ import pandas as pd
 
 from npubench.analysis.changes import Change
 from npubench.analysis.comparison import STATUS, Finding, compare
-from npubench.analysis.lookup import SERIES, short_commit
+from npubench.analysis.lookup import short_commit
 from npubench.analysis.ranking import ANY, Record, is_tie, patterns, rank
 from npubench.npu.kernels import Kernel
 from npubench.report import findings as words
 from npubench.report.dashboard.variants import ShownWorkload, view
 from npubench.status import FAILURES, Status
-from npubench.store.tables import title
+from npubench.store.tables import SERIES, title
 
 _CURRENT = pd.Timedelta(days=30)  # a case not run for this long appears in the history alone
 _MOST_LISTED = 200

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from npubench.analysis.changes import DEFAULT_METRICS, Change, in_commit_order
-from npubench.analysis.lookup import SERIES, short_commit
+from npubench.analysis.lookup import short_commit
 from npubench.analysis.steps import Values
 from npubench.report.dashboard.variants import ShownCase, view
-from npubench.store.tables import title
+from npubench.store.tables import SERIES, title
 
 _MOST_POINTS = 750_000  # about 8 MB. Beyond that each series loses its oldest
 _DIGITS = 6

@@ -1,0 +1,115 @@
+"""What a run is judged against when nobody names a base."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+
+from npubench.analysis.lookup import Selector, UnknownNameError, find_run
+from npubench.analysis.sides import Side, newest, unreadable_since
+from npubench.analysis.state import Outcome, RunState, judge
+from npubench.status import Status
+from npubench.store.folder import Stored
+from npubench.store.tables import CASE, SERIES, read_stored
+
+PREVIOUS = "previous"
+
+_VERSION = ["compiler", "commit"]
+
+
+def named_state(
+    base: str, new: str, results: Path, gates: Collection[str] | None, across_machines: bool
+) -> RunState:
+    """Of the two words that `npubench compare` takes."""
+    select = Selector(results)
+    try:
+        old = select(base, is_base=True)
+    except UnknownNameError:
+        if base != PREVIOUS:
+            raise
+        stored = read_stored(results)
+        run_id = None if new == "latest" else find_run(new, stored.rows, str(results))
+        return latest_state(stored, run_id, gates, across_machines)
+    return judge(old, select(new, is_base=False), select.history, gates, across_machines)
+
+
+def latest_state(
+    stored: Stored,
+    run_id: str | None = None,
+    gates: Collection[str] | None = None,
+    across_machines: bool = False,
+) -> RunState:
+    """Of the last run, or as it was when `run_id` ended.
+
+    It is judged against the version before it, so that running it again clears nothing, and also
+    against the run before it, which may be of the same version. The worse answer holds.
+    """
+    history, unreadable = stored.rows, stored.unreadable
+    if run_id is not None:
+        history = history.loc[: history.index[history["run_id"] == run_id][-1]]
+        end = history["timestamp"].max()
+        unreadable = tuple(f for f in unreadable if not (f.started and f.started > end))
+    rows = _last_sweep(history)
+    rest = history.drop(rows.index)
+    bases = [_base_among(rest[~_is_same_version(rest, rows)], rows), _base_among(rest, rows)]
+    if bases[0].index.equals(bases[1].index):
+        del bases[1]
+    new = Side(_label(rows), rows, unreadable_since(rows, unreadable))
+    sides = [
+        Side(_label(base), base, unreadable_since(_last_run(base), unreadable))
+        for base in bases
+        if len(base)
+    ]
+    if not sides:
+        # A file that cannot be read may be the base.
+        return judge(None, Side(new.label, rows, unreadable), lambda: history, gates)
+    states = [judge(base, new, lambda: history, gates, across_machines) for base in sides]
+    seeing = [state for state in states if not state.is_blind or state.regressions] or states
+    return max(seeing, key=lambda state: (list(Outcome).index(state.outcome), state.compared))
+
+
+def _last_run(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["run_id"] == str(rows["run_id"].iloc[-1])]
+
+
+def _last_sweep(history: pd.DataFrame) -> pd.DataFrame:
+    """The last run, and the other runs of its commit that complete it."""
+    runs = history["run_id"][_is_in(history, _last_run(history), _VERSION)]
+    return newest(history[history["run_id"].isin(runs.unique())], fill_gaps=False)
+
+
+def _is_same_version(rows: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
+    """A user's binaries can change under one commit."""
+    built = new[new["binary_hash"] != ""]
+    is_rebuilt = (rows["binary_hash"] != "") & _is_in(rows, built, CASE)
+    is_rebuilt &= ~_is_in(rows, built, [*CASE, "binary_hash"])
+    return _is_in(rows, new, _VERSION) & ~is_rebuilt
+
+
+def _base_among(earlier: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """The last sweep of these cases. Where it lacks a case or its latency, an older row serves."""
+    is_case, is_series = _is_in(earlier, new, CASE), _is_in(earlier, new, SERIES)
+    is_related = is_series if is_series.any() else is_case
+    if (new["shard"] != "").any():  # a shard that has not run shares no case with the others
+        setting = ["compiler", "device", "conditions"]
+        is_related |= (earlier["shard"] != "") & _is_in(earlier, new, setting)
+    runs = earlier["run_id"][is_related].unique()
+    sweep = newest(earlier[earlier["run_id"].isin(runs)], fill_gaps=True)
+    lacking = earlier[is_case & ~_is_in(earlier, sweep, CASE)]
+    # Otherwise a case could come back from a failure at any speed.
+    passing = new[new["status"] == Status.OK]
+    timed = earlier[earlier["latency_us"].notna() & _is_in(earlier, passing, SERIES)]
+    timed = timed[~_is_in(timed, sweep[sweep["latency_us"].notna()], SERIES)]
+    rows = pd.concat([lacking, sweep, timed])
+    return rows.drop_duplicates(SERIES, keep="last").sort_index()
+
+
+def _is_in(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> pd.Series:
+    matched = rows[columns].merge(others[columns].drop_duplicates(), "left", indicator=True)
+    return pd.Series((matched["_merge"] == "both").to_numpy(), rows.index)
+
+
+def _label(rows: pd.DataFrame) -> str:
+    others = rows["run_id"].nunique() - 1
+    more = f" and {others} earlier run{'s' * (others != 1)}" if others else ""
+    return f"run {rows['run_id'].iloc[-1]}{more}"

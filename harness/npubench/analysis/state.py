@@ -1,0 +1,231 @@
+"""The state of a run. `judge` decides it, and the terminal, the files and the page only show it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import pandas as pd
+
+from npubench.analysis.comparison import (
+    DEFAULT_GATES,
+    MISSING,
+    NO_FIGURES,
+    STATUS,
+    Finding,
+    Verdict,
+    compare,
+    still_wrong,
+    telling_row,
+    worst_first,
+)
+from npubench.analysis.pairing import Record, records
+from npubench.analysis.sides import Side
+from npubench.status import FAILURES, Status
+from npubench.store.damage import Unreadable
+from npubench.store.tables import CASE, MODEL, SERIES, is_unchecked
+
+_SUSPECT = 0.05  # an inconclusive slowdown from this size on keeps a run from being green
+_BAD = (Verdict.FAILING, Verdict.WORSE)
+
+_Case = tuple[str, str, str]
+
+
+class Outcome(StrEnum):
+    """From the best to the worst. Only the first is green."""
+
+    PASSED = "passed"
+    DOUBTFUL = "doubtful"
+    FAILED = "failed"
+    UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True, eq=False)
+class RunState:
+    """Each case of `new` is in one of `ok`, `unchecked`, `failed` and `refused`.
+
+    `compared` counts the cases in which something under the gate was compared.
+    """
+
+    base: Side | None
+    new: Side
+    gates: Collection[str]
+    ok: list[Record]
+    unchecked: list[Record]
+    failed: list[Record]
+    refused: list[Record]
+    not_run: int
+    findings: list[Finding]
+    compared: int
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.unreadable:
+            return Outcome.UNREADABLE
+        if self.regressions or self.is_cut_short or self.is_blind:
+            return Outcome.FAILED
+        unproven = self.base is None or not self.ok or self.not_run or self.unchecked
+        if unproven or self.failed or self.ungated or self.suspects or self.uncompared:
+            return Outcome.DOUBTFUL
+        return Outcome.PASSED
+
+    @property
+    def exit_status(self) -> int:
+        return {Outcome.FAILED: 1, Outcome.UNREADABLE: 2}.get(self.outcome, 0)
+
+    @property
+    def ran(self) -> int:
+        return len(self.ok) + len(self.unchecked) + len(self.failed) + len(self.refused)
+
+    @property
+    def planned(self) -> int:
+        return self.ran + self.not_run
+
+    @property
+    def case_count(self) -> int:
+        """With those that only the base has."""
+        ran = {_case(row) for row in (*self.ok, *self.unchecked, *self.failed, *self.refused)}
+        return len(ran | {finding.case for finding in self.findings})
+
+    @property
+    def unreadable(self) -> tuple[Unreadable, ...]:
+        files = (*(self.base.unreadable if self.base else ()), *self.new.unreadable)
+        return tuple({file.path: file for file in files}.values())
+
+    @property
+    def is_cut_short(self) -> bool:
+        """And so fails the gate."""
+        return self.not_run > 0 and MISSING in self.gates
+
+    @property
+    def is_blind(self) -> bool:
+        """There is a base and a gate, and the gate saw nothing."""
+        return self.base is not None and not self.compared and set(self.gates) != {"none"}
+
+    @property
+    def regressions(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.regression]
+
+    @property
+    def ungated(self) -> list[Finding]:
+        """What would have failed a wider gate."""
+        return [f for f in self.findings if f.verdict in _BAD and not f.regression]
+
+    @property
+    def inconclusive(self) -> list[Finding]:
+        """The slowest first."""
+        found = [f for f in self.findings if f.verdict == Verdict.INCONCLUSIVE]
+        return sorted(found, key=lambda finding: -(finding.effect or 0))
+
+    @property
+    def suspects(self) -> list[Finding]:
+        return [finding for finding in self.inconclusive if (finding.effect or 0) >= _SUSPECT]
+
+    @property
+    def uncompared(self) -> list[Finding]:
+        return [f for f in self.inconclusive if f.effect is None and f.metric in self.gates]
+
+    @property
+    def idle_gates(self) -> list[str]:
+        """The figures under the gate that no case has on both sides."""
+        seen = {finding.metric for finding in self.findings if finding.new is not None}
+        return sorted(set(self.gates) - seen - set(NO_FIGURES)) if self.base else []
+
+
+def judge(
+    base: Side | None,
+    new: Side,
+    history: Callable[[], pd.DataFrame],
+    gates: Collection[str] | None = None,
+    across_machines: bool = False,
+) -> RunState:
+    """`history` is called only for measured latencies, and for cases that were not checked."""
+    # A table may leave out a column, but not one that the user asks to be gated.
+    absent = new.absent.difference(gates or ())
+    gates = gates or DEFAULT_GATES
+    old = new.rows.iloc[:0] if base is None else base.rows
+    is_noisy = all(map(_has_measurements, (old, new.rows)))
+    past = history() if is_noisy or _could_be_checked(new.rows).any() else old
+
+    rows = _telling_rows(new.rows)
+    wrong = _still_wrong(rows, _last_mismatches(new.rows, past, old))
+    findings = compare(old, new.rows, past, gates, across_machines, absent)
+    findings = [f for f in findings if not (f.metric == STATUS and f.case in wrong)]
+    findings = worst_first([*findings, *(still_wrong(row, gates) for row in wrong.values())])
+    rows = [wrong.get(_case(row), row) for row in rows]
+    passing = [row for row in rows if row["status"] == Status.OK]
+    unchecked = {finding.case for finding in findings if finding.verdict == Verdict.UNCHECKED}
+    unchecked |= {_case(row) for row in passing if row["checks"] == 0}
+    return RunState(
+        base=base,
+        new=new,
+        gates=gates,
+        ok=[row for row in passing if _case(row) not in unchecked],
+        unchecked=[row for row in passing if _case(row) in unchecked],
+        failed=[row for row in rows if row["status"] in FAILURES],
+        refused=[row for row in rows if row["status"] in (Status.ILLEGAL, Status.SKIPPED)],
+        not_run=new.not_run,
+        findings=findings,
+        compared=_compared(findings, gates, old, new.rows),
+    )
+
+
+def _case(row: Record) -> _Case:
+    return row["case_id"], row["compiler"], row["device"]
+
+
+def _has_measurements(rows: pd.DataFrame) -> bool:
+    return bool((rows["latency_us"].notna() & (rows["latency_source"] != MODEL)).any())
+
+
+def _could_be_checked(rows: pd.DataFrame) -> pd.Series:
+    """Unchecked rows, less those whose kernel is repeated: no run checks these."""
+    repeats = rows.reindex(columns=["kernel_repeats"])["kernel_repeats"]
+    return is_unchecked(rows) & (pd.to_numeric(repeats, errors="coerce").fillna(1) == 1)
+
+
+def _telling_rows(rows: pd.DataFrame) -> list[Record]:
+    repeats = defaultdict(list)
+    for row in records(rows, list(rows.columns)):
+        repeats[tuple(row[column] for column in SERIES)].append(row)
+    return list(map(telling_row, repeats.values()))
+
+
+def _last_mismatches(
+    new: pd.DataFrame, history: pd.DataFrame, base: pd.DataFrame
+) -> dict[_Case, Record]:
+    """For each unchecked case whose last check failed, that row."""
+    unchecked = new[_could_be_checked(new)]
+    if unchecked.empty:
+        return {}
+    columns = [*CASE, "run_id", "timestamp", "status", "checks", "detail"]
+    rows = pd.concat([part[columns] for part in (base, history) if len(part)] or [base[columns]])
+    times = pd.to_datetime(rows["timestamp"], utc=True)
+    end = pd.to_datetime(unchecked["timestamp"], utc=True).max()
+    is_check = (rows["status"] == Status.MISMATCH) | (rows["checks"] > 0)
+    checks = rows.assign(timestamp=times)[is_check & ~(times > end)]
+    checks = checks.sort_values("timestamp", na_position="first", kind="stable")
+    last = checks.drop_duplicates(CASE, keep="last").merge(unchecked[CASE].drop_duplicates())
+    return {_case(row): row for row in records(last[last["status"] == Status.MISMATCH], columns)}
+
+
+def _still_wrong(rows: Sequence[Record], mismatches: dict[_Case, Record]) -> dict[_Case, Record]:
+    wrong: dict[_Case, Record] = {}
+    for row in rows:
+        last = mismatches.get(_case(row))
+        if last and row["status"] == Status.OK and row["checks"] == 0:
+            since = f"not checked since its mismatch in {last['run_id'] or 'the base'}"
+            detail = ": ".join(filter(None, (since, last["detail"])))
+            wrong[_case(row)] = {**row, "status": Status.MISMATCH.value, "detail": detail}
+    return wrong
+
+
+def _compared(
+    findings: Sequence[Finding], gates: Collection[str], base: pd.DataFrame, new: pd.DataFrame
+) -> int:
+    """Two rows that are both ok say nothing about the figures that a gate asks for."""
+    if set(gates) <= set(NO_FIGURES):
+        return len(set(base["case_id"]) & set(new["case_id"]))
+    moved = (Verdict.FIXED, Verdict.FAILING) if len(base) else ()
+    gated = (finding for finding in findings if finding.metric in gates)
+    return len({f.case for f in gated if f.new is not None or f.verdict in moved})
