@@ -26,6 +26,7 @@ class Design:
     block: tuple[int, int, int] | None  # in which the cores take their tiles
     rewrites: Mapping[str, int]
     stages: Stages
+    note: str
 
 
 def compile_design(
@@ -44,4 +45,5 @@ def compile_design(
         block=tiled.block,
         rewrites={name: schedules[-1][1].rewrites.get(name, 0) for name in _SWITCHES},
         stages=(*placed.stages, *schedules),
+        note=tiled.note,
     )

@@ -8,6 +8,7 @@ from npubench.compiler.options import Options
 from npubench.compiler.pattern import Pattern, fold
 from npubench.npu.device import Kind, Tile
 from npubench.npu.parameters import CoreParameters
+from npubench.text import spell_shape
 from npubench.workloads.operations import Shape
 from npubench.workloads.storage import Storage
 
@@ -34,6 +35,13 @@ class Buffer(NamedTuple):
         return self.elements // self.row * (self.row + self.row_padding)
 
 
+class Zeros(NamedTuple):
+    """A box of `sizes`, stored densely, is sent with zeros after each axis, up to `padded`."""
+
+    sizes: Shape
+    padded: Shape
+
+
 class End(NamedTuple):
     """One end of a connection. A broadcast has the same buffer in several tiles."""
 
@@ -42,12 +50,14 @@ class End(NamedTuple):
     channel: int | None = None  # None leaves the choice to placement
     part: int | None = None  # None is every part, in order
     lap: tuple[Pattern, ...] = ()  # a circular end does this to each buffer in turn, for ever
+    zeros: Zeros | None = None  # that a memory tile adds to what it reads
 
 
 class Connection(NamedTuple):
     """A stream: the n-th element read at the source is the n-th written at the target."""
 
-    reordering: Literal["pack", "unpack", "copy"]  # which transposition key it obeys, if any
+    # Which transposition key it obeys. A copy obeys none, and None keeps the order as written.
+    reordering: Literal["pack", "unpack", "copy"] | None
     source: End
     target: End
 
@@ -107,7 +117,7 @@ class Program:
 
     def __str__(self) -> str:
         laps = (
-            f"{name} {role} ring {' then '.join(map(str, connection.end(role).lap))}"
+            f"{name} {role} ring {_ring(connection.end(role))}"
             for name, connection in self.connections.items()
             for role in ROLES
             if connection.end(role).lap
@@ -123,6 +133,7 @@ class Tiled(NamedTuple):
     buffers: tuple[Storage, ...]  # the inputs, then the output
     padded_shape: Shape
     block: tuple[int, int, int] | None = None  # in which the cores take their tiles
+    note: str = ""  # for the row's `detail`
 
 
 def nest(loops: Iterable[tuple[str, range]], body: Iterable[Node]) -> tuple[Node, ...]:
@@ -216,6 +227,13 @@ def _free_to_leave(body: Sequence[Node]) -> list[bool]:
         )
         for position, node in enumerate(body)
     ]
+
+
+def _ring(end: End) -> str:
+    lap = " then ".join(map(str, end.lap))
+    if end.zeros is None:
+        return lap
+    return f"{lap} as {spell_shape(end.zeros.sizes)}, padded to {spell_shape(end.zeros.padded)}"
 
 
 def _lines(nodes: Iterable[Node], indent: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from npubench.compiler.descriptors import addressing_fields, descriptors_for
 from npubench.compiler.errors import IllegalError, VerificationError
 from npubench.compiler.memory import Allocation
+from npubench.compiler.padding import padding_fields
 from npubench.compiler.pattern import Pattern, separate
 from npubench.compiler.program import ROLES, Buffer, End, EndRole, Program
 from npubench.npu.bd import OWN_WINDOW, Bd
@@ -54,11 +55,12 @@ def _ring_bds(end: End, role: EndRole, buffer: Buffer, allocation: Allocation) -
     bds: list[Bd] = []
     for address, (part, lap) in product(allocation.addresses, _laps_by_part(end, buffer)):
         descriptors = [d for pattern in lap for d in descriptors_for(pattern, size, kind)]
+        fields = [addressing_fields(d.dims, d.iteration, kind) for d in descriptors]
+        if end.zeros:
+            fields = [padding_fields(end.zeros, size)]
         chain = [
-            addressing_fields(d.dims, d.iteration, kind)._replace(
-                address=(window + address) // WORD + d.base, use_next=1
-            )
-            for d in descriptors
+            each._replace(address=(window + address) // WORD + d.base, use_next=1)
+            for each, d in zip(fields, descriptors, strict=True)
         ]
         locks = lock_window + allocation.free(part), lock_window + allocation.full(part)
         acquire, release = locks if role == "target" else locks[::-1]

@@ -121,7 +121,8 @@ def _queue(
     is_output = role == "target"
     shim = program.connections[name].end(role)
     l2 = program.buffer(name, "source" if is_output else "target")
-    fill_words, fill_time = l2.elements * l2.element_bytes // WORD, duration // l2.fills
+    fill_words = sum(descriptor.length for descriptor in descriptors) // l2.fills
+    fill_time = duration // l2.fills
     tasks = []
     moved = 0
     for descriptor in descriptors:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
+from math import prod
 
 from npubench.compiler.errors import VerificationError
 from npubench.compiler.pattern import Pattern
@@ -30,8 +31,10 @@ def _program_faults(program: Program) -> Iterator[str]:
         size = program.buffer(name, role).footprint
         if not pattern.lies_within(size):
             yield f"the {role} of {name} leaves its buffer of {size} elements with {pattern}"
-    for name in program.connections:
+    for name, connection in program.connections.items():
         read, written = moved[name, "source"], moved[name, "target"]
+        if zeros := connection.source.zeros:
+            read = read // prod(zeros.sizes) * prod(zeros.padded)
         if read != written:
             yield f"{name} reads {read} elements and writes {written}"
 

@@ -76,6 +76,8 @@ class Recorder:
         build, case, outcome = finished.build, finished.build.case, finished.outcome
         if finished.simulated_because and isinstance(build, Built):
             outcome = outcome.noting(f"simulated, because {finished.simulated_because}")
+        if isinstance(build, Built):
+            outcome = outcome.noting(build.artifact.note)
         evidence, note = self._keeper.keep(build, outcome)
         detail = outcome.noting(note).detail
         command = self._command(case, outcome.figures["backend"])
@@ -162,5 +164,5 @@ def _with_timing(row: Row, operation: Computation, samples_us: Sequence[float]) 
         samples_us=list(samples_us),
         spread_us=upper - lower,
         gops=operation.operation_count / nanoseconds if operation.operation_count else None,
-        gb_per_s=sum(operation.tensor_bytes) / nanoseconds,
+        gb_per_s=sum(operation.moved_bytes) / nanoseconds,
     )

@@ -77,6 +77,7 @@ class Builtin:
             rewrites=design.rewrites,
             compile_s=compile_s,
             stages=design.stages,
+            note=design.note,
         )
 
     def _program_for(

@@ -52,6 +52,7 @@ class Artifact:
     rewrites: Mapping[str, int] | None = field(default_factory=dict)  # None if not counted
     compile_s: float | None = None
     stages: Stages = ()  # the DMA program after each pass
+    note: str = ""  # what the row must say about the design
 
     @property
     def runnable(self) -> bool:

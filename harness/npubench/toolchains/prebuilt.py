@@ -18,7 +18,7 @@ from npubench.npu.parameters import CoreParameters
 from npubench.simulator.binding import CopyBinding, MatmulBinding
 from npubench.toolchains.interface import Artifact, Toolchain, arithmetic_of
 from npubench.workloads.check import Arithmetic
-from npubench.workloads.operations import Computation, Matmul
+from npubench.workloads.operations import Computation, Matmul, Pack
 from npubench.workloads.storage import plain_buffers
 
 _log = logging.getLogger(__name__)
@@ -49,6 +49,8 @@ class Prebuilt(Toolchain):
         )
         if case.binaries.core and isinstance(operation, Matmul):
             return _as_compiled(artifact, operation, case.binaries.core)
+        if isinstance(operation, Pack) and operation.padded_shape != operation.shape:
+            artifact = _with_host_padding(artifact, operation)
         return with_cores_bound(artifact, operation)
 
 
@@ -93,6 +95,14 @@ def _as_compiled(artifact: Artifact, matmul: Matmul, core: CoreParameters) -> Ar
     artifact = replace(artifact, keys=keys, buffers=buffers, padded_shape=padded.shape)
     artifact = with_cores_bound(artifact, matmul)
     return artifact if core.repeats == 1 else replace(artifact, arithmetic=None)
+
+
+def _with_host_padding(artifact: Artifact, pack: Pack) -> Artifact:
+    """A design that reaches the end of the last tile in both buffers leaves padding to the host."""
+    buffers, reach = pack.padded_by_host(), _reach(artifact.insts)
+    if any(reach[artifact.arguments.index(i)] != each.nbytes for i, each in enumerate(buffers)):
+        return artifact
+    return replace(artifact, buffers=buffers, padded_shape=pack.padded_shape)
 
 
 def _padded(artifact: Artifact, matmul: Matmul, core: CoreParameters) -> Matmul:

@@ -36,8 +36,10 @@ class Judgement:
 
 
 def poison(trial: Trial) -> NDArray[Any]:
-    """What to put in the output before a launch. Every element of it fails the check."""
+    """What to put in the output before a launch. Each element to be written fails the check."""
     bits = _bits(trial.expected)
+    if (untouched := trial.operation.untouched) is not None:
+        return np.where(untouched, bits, ~bits).view(trial.expected.dtype)
     if not trial.exact and not trial.operation.compares_numbers(trial):
         sign = bits.dtype.type(1 << 8 * bits.itemsize - 1)  # ~0 would be within a tolerance of 0
         return np.asarray(bits ^ sign).view(trial.expected.dtype)

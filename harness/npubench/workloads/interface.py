@@ -37,6 +37,7 @@ class BaseOperation:
     """A subclass is a frozen dataclass. One that a matrix can name is in `OPERATIONS`."""
 
     uses_cores: ClassVar[bool] = False
+    needs_shape: ClassVar[bool] = True  # otherwise its other keys imply one
     why_unsupported: str | None = None  # if it is no operation that our compiler knows
     # What the key `args` may call each input and the output. Messages use the first of each.
     argument_names: ClassVar[Sequence[Sequence[str]]] = (
@@ -90,6 +91,17 @@ class BaseOperation:
     @property
     def tensor_bytes(self) -> list[int]:
         return [prod(shape) * dtype.bytes for shape, dtype in self.tensors]
+
+    @property
+    def moved_bytes(self) -> tuple[int, int]:
+        """What one launch must read from DRAM, and write to it."""
+        *inputs, output = self.tensor_bytes
+        return sum(inputs), output
+
+    @property
+    def untouched(self) -> NDArray[np.bool_] | None:
+        """The elements of the output that a launch must leave as they are, if there are any."""
+        return None
 
     @property
     def operation_count(self) -> int | None:

@@ -11,6 +11,7 @@ from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.text import spell_shape
 from npubench.workloads.interface import Axes, BaseOperation, Shape
+from npubench.workloads.storage import Storage
 
 MAX_RANK = 4
 
@@ -130,6 +131,12 @@ class Pack(BaseOperation):
     def reference_flags(self) -> tuple[str, ...]:
         is_large = prod(self.inner_tiles) * self.dtype.bytes >= _LARGE_TILE_BYTES
         return (_AS_RESHAPES,) if is_large else ()
+
+    def padded_by_host(self) -> tuple[Storage, ...]:
+        """The input and the output of a design that moves whole tiles alone."""
+        plain = Storage(self.dtype, self.shape, self.padded_shape, None, self.padding_value)
+        packed = Storage(self.dtype, self.packed_shape, self.packed_shape)
+        return (packed, plain) if self.op == "unpack" else (plain, packed)
 
     def validate(self) -> None:
         _validate_tiling(self)

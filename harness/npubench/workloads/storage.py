@@ -1,6 +1,6 @@
-"""How an operand lies in its host buffer: padded with zeros, and perhaps tile by tile."""
+"""How an operand lies in its host buffer: padded, and perhaps tile by tile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -19,13 +19,14 @@ class Storage:
     shape: Shape
     padded_shape: Shape
     tile: tuple[int, int] | None = None
+    padding_value: float = field(default=0.0, repr=False)  # launch hashes rest on the repr
 
     @property
     def nbytes(self) -> int:
         return prod(self.padded_shape) * self.dtype.bytes
 
     def to_buffer(self, operand: NDArray[Any]) -> NDArray[np.uint8]:
-        stored = np.zeros(self.padded_shape, self.dtype.numpy)
+        stored = np.full(self.padded_shape, self.padding_value, self.dtype.numpy)
         stored[self._true_part] = operand
         if self.tile:
             rows, columns = self.padded_shape[-2:]

@@ -34,8 +34,7 @@ def _program(plan: PackPlan) -> Program:
     for channel, region in enumerate(plan.regions):
         pieces = prod(region.counts)
         columns = min(plan.columns, pieces)
-        for column in range(columns):
-            share = range(pieces * column // columns, pieces * (column + 1) // columns)
+        for column, share in enumerate(shares(pieces, columns)):
             lane = f"{('main', 'rest')[channel]}{column}"
             buffers[f"{lane}.l2"] = plan.l2_buffer(region)._replace(fills=len(share))
             mem, shim = End(f"{lane}.l2", (Tile(column, MEM_ROW),)), (Tile(column, SHIM_ROW),)
@@ -66,11 +65,15 @@ def _lane(lane: str, region: Region, share: range, columns: int, unpack: bool) -
         for pattern in ((region.packed, region.plain) if unpack else (region.plain, region.packed))
     )
     transfers = Transfer(fill, "source", *source), Transfer(drain, "target", *target)
-    for box in _boxes(share.start, share.stop, tuple(counts[axis] for axis in order)):
+    for box in boxes(share.start, share.stop, tuple(counts[axis] for axis in order)):
         yield from nest(zip((f"i{axis}" for axis in order), box, strict=True), transfers)
 
 
-def _boxes(start: int, stop: int, counts: Shape) -> Iterator[tuple[range, ...]]:
+def shares(pieces: int, columns: int) -> list[range]:
+    return [range(pieces * c // columns, pieces * (c + 1) // columns) for c in range(columns)]
+
+
+def boxes(start: int, stop: int, counts: Shape) -> Iterator[tuple[range, ...]]:
     """A range of row-major positions, as loop nests: a ragged head, whole rows, a ragged tail."""
     if not counts:
         yield ()
@@ -83,6 +86,6 @@ def _boxes(start: int, stop: int, counts: Shape) -> Iterator[tuple[range, ...]]:
             start = stop // row * row
         else:
             end = min(row, stop - index * row)
-            for inner in _boxes(offset, end, counts[1:]):
+            for inner in boxes(offset, end, counts[1:]):
                 yield range(index, index + 1), *inner
             start = index * row + end

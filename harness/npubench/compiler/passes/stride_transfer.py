@@ -21,7 +21,8 @@ def transfer_strides(program: Program) -> Program:
         writes = transfers[0].role == "target"
         l2_role: EndRole = "source" if writes else "target"
         lap, buffer = connections[name].end(l2_role).lap, program.buffer(name, l2_role)
-        if len(lap) > 1 or buffer.parts > 1:  # the order of a chain, or of a join, is fixed
+        # The order of a chain, of a join and of a padded read is fixed.
+        if len(lap) > 1 or buffer.parts > 1 or connections[name].source.zeros:
             continue
         moved = move_strides([t.pattern for t in transfers], lap[0], writes, buffer.element_bytes)
         if moved:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from npubench.compiler.descriptors import LIMITS, fits
 from npubench.compiler.options import Side
 from npubench.compiler.pattern import Pattern, fold
-from npubench.compiler.program import Program, map_patterns, walk
+from npubench.compiler.program import Program, Transfer, map_patterns, walk
 from npubench.npu.device import Kind
 
 Order = tuple[int, ...]
@@ -29,9 +29,14 @@ def transpose(program: Program, pack: Side, unpack: Side) -> Program:
             program.buffer(name, "source").element_bytes,
         )
         for name, connection in program.connections.items()
+        if connection.reordering
     }
-    body = map_patterns(program.body, lambda t: permuted(t.pattern, orders[t.connection]))
-    return replace(program, body=body)
+
+    def reordered(transfer: Transfer) -> Pattern:
+        order = orders.get(transfer.connection)
+        return transfer.pattern if order is None else permuted(transfer.pattern, order)
+
+    return replace(program, body=map_patterns(program.body, reordered))
 
 
 def permuted(pattern: Pattern, order: Order) -> Pattern:
