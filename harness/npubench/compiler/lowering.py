@@ -21,6 +21,7 @@ from npubench.compiler.passes.subsumption import subsume
 from npubench.compiler.passes.transposition import transpose
 from npubench.compiler.program import Program, Tiled
 from npubench.compiler.schedule import Schedule, check_control_size, least_control_bytes, schedule
+from npubench.compiler.transfer import tile_transfer
 from npubench.compiler.verify import verify
 from npubench.npu.core import CoreProgram
 from npubench.npu.device import DEVICES
@@ -35,6 +36,7 @@ TILINGS: dict[str, Callable[[Any, Options], Iterable[Tiled]]] = {
     "pack": tile_pack,
     "unpack": partial(tile_pack, unpacks=True),
     "copy": tile_pack,
+    "transfer": tile_transfer,
 }
 
 

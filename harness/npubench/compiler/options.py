@@ -11,7 +11,7 @@ from npubench.npu.kernels import Kernel
 Side = Literal["source", "target", "auto"]
 
 _MATMUL = ("matmul",)
-_DMA_ONLY = ("pack", "unpack", "copy")
+_DMA_ONLY = ("pack", "unpack", "copy", "transfer")
 _ALL = _MATMUL + _DMA_ONLY
 
 
@@ -26,7 +26,7 @@ class Options:
 
     device: str = _key(DEFAULT_DEVICE, _ALL, "the NPU to compile for")
     grid: tuple[int, int] | None = _key(None, _MATMUL, "cores, as ROWSxCOLS")
-    columns: int | None = _key(None, _DMA_ONLY, "columns that share a pack, unpack or copy")
+    columns: int | None = _key(None, _DMA_ONLY, "columns that share work that needs no core")
     tile: tuple[int, int, int] | None = _key(None, _MATMUL, "the L1 tile, as MxNxK")
     l2_m: int | None = _key(None, _MATMUL, "rows of C computed from one pass over DRAM")
     l2_n: int | None = _key(None, _MATMUL, "columns of C computed from one pass over DRAM")
@@ -37,7 +37,7 @@ class Options:
     pack_transpose: Side = _key("target", ("matmul", "pack"), "the end that reorders a pack")
     unpack_transpose: Side = _key("source", ("matmul", "unpack"), "the end that reorders an unpack")
     stride_transfer: bool = _key(
-        False, ("matmul", "pack", "unpack"), "move strided access from DRAM to L2"
+        False, ("matmul", "pack", "unpack", "transfer"), "move strided access from DRAM to L2"
     )
     subsumption: bool = _key(True, _ALL, "absorb control loops into the transfers")
     fold_waits: bool = _key(True, _ALL, "wait only when a queue or the BDs run out")

@@ -15,7 +15,7 @@ from npubench.matrix.case import Case
 from npubench.matrix.keys import IREE_AMD_AIE, KEYS, OPS, Keys, applicable_keys, cells
 from npubench.matrix.reading import Matrix, Table
 from npubench.matrix.spelling import Value
-from npubench.workloads.operations import Computation, Operation, operation_of
+from npubench.workloads.operations import NO_SHAPE, Computation, Operation, operation_of
 from npubench.workloads.workload import Workload, from_operation
 
 MAX_CASES = 250_000
@@ -130,11 +130,13 @@ def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload |
             with blame(str(path)):
                 settled = _settled_by(workload.operation, table, explicit)
             yield {"mlir": (path,), **settled}, workload
-    elif "shape" not in table:
-        raise InputError('there is nothing to run: give a shape, such as "512x512x512", or mlir')
     elif "op" in table:
         for op in table["op"]:
             yield {"op": (op,)}, None
+    elif "pattern" in explicit or ("pattern" in table and "shape" not in table):
+        yield {"op": ("transfer",)}, None
+    elif "shape" not in table:
+        raise InputError(NO_SHAPE)
     else:
         for shape in table["shape"]:
             yield {"op": (_obvious_op(shape, table, explicit),), "shape": (shape,)}, None

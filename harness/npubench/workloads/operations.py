@@ -7,14 +7,18 @@ with their types; `from_keys(keys)`; and `mlir`, a function named as the op, of 
 from collections.abc import Mapping
 from typing import Any
 
+from npubench.errors import InputError
 from npubench.workloads.dispatch import Dispatch
 from npubench.workloads.interface import Shape
 from npubench.workloads.matmul import Matmul
 from npubench.workloads.pack import Pack
+from npubench.workloads.transfer import Transfer
 
-__all__ = ["Dispatch", "Matmul", "Pack", "Shape"]
+__all__ = ["Dispatch", "Matmul", "Pack", "Shape", "Transfer"]
 
-Operation = Matmul | Pack
+NO_SHAPE = 'there is nothing to run: give a shape, such as "512x512x512", or mlir'
+
+Operation = Matmul | Pack | Transfer
 Computation = Operation | Dispatch
 
 OPERATIONS: dict[str, type[Operation]] = {
@@ -22,9 +26,13 @@ OPERATIONS: dict[str, type[Operation]] = {
     "pack": Pack,
     "unpack": Pack,
     "copy": Pack,
+    "transfer": Transfer,
 }
 
 
 def operation_of(keys: Mapping[str, Any]) -> Operation:
-    """`keys` holds `op` and `shape`, and nothing that means nothing to that op."""
-    return OPERATIONS[keys["op"]].from_keys(keys)
+    """`keys` holds `op`, and nothing that means nothing to that op."""
+    kind = OPERATIONS[keys["op"]]
+    if kind.needs_shape and "shape" not in keys:
+        raise InputError(NO_SHAPE)
+    return kind.from_keys(keys)
