@@ -82,3 +82,23 @@ def test_machines_are_never_mixed(cli):
     mixed = cli("calibrate", write("rows.csv", rows))
     assert mixed.status == 2 and "npu1 in laptop: 1 rows" in mixed.err
     assert "there are 1." in cli("calibrate", "rows.csv", "--machine", "Desk").err
+
+
+@pytest.mark.slow
+def test_the_study_of_run_lengths_recovers_the_cost_of_a_run(cli):
+    Path("planted.toml").write_text('extends = "npu1"\nshim.run_ns = 20\n')
+    flags = "--backend=sim", "--timing-only", "--profile=planted.toml", "--set=direction=read"
+    assert cli("run", "run_length", *flags).status == 0
+    modelled = load(Path("results"))
+    with RunWriter(Path("results"), "on-silicon") as writer:
+        for row in modelled.astype(object).where(modelled.notna(), None).to_dict("records"):
+            writer.append(row | {"latency_source": "measured", "run_id": "on-silicon"})
+    assert cli("calibrate").status == 0
+    assert load_profile("npu1").shim.run_ns < 12
+    assert load_profile("calibrated.toml").shim.run_ns == pytest.approx(20, rel=0.08)
+
+
+def test_a_sheet_can_describe_transfers(cli):
+    patterns = ["[8,512,8] [8,64,1]", "[32768] [1]"]
+    rows = [{"device": "npu1", "pattern": pattern, "latency_us": 300} for pattern in patterns]
+    assert "there are 2." in cli("calibrate", write("rows.csv", rows)).err

@@ -13,6 +13,7 @@ from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_ce
 _WORDS = (
     *("id", "source", "device", "host", "toolchain", "design", "workload", "in_dtype"),
     *("out_dtype", "a_layout", "b_layout", "kernel", "timed"),
+    *("pattern", "l2_pattern", "direction"),
 )
 _COUNTS = (
     *("m", "n", "k", "bytes", "rows", "cols", "tile_m", "tile_n", "tile_k"),
@@ -55,8 +56,10 @@ def _column(title: str) -> str | None:
 
 _HEADER = HeaderRule(
     _column,
-    lambda names: {"m", "n", "k"} <= names or {"bytes", "device"} <= names,
-    "the columns M, N and K, or for copies device and bytes",
+    lambda names: (
+        {"m", "n", "k"} <= names or ("device" in names and bool({"bytes", "pattern"} & names))
+    ),
+    "the columns M, N and K, or for copies device and bytes, or for transfers device and pattern",
 )
 
 

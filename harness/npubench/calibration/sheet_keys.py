@@ -51,11 +51,13 @@ class _Reader:
         self.notes: list[str] = []
 
     def keys(self) -> dict[str, Any]:
-        device, readers = self._device(), {"matmul": self._matmul, "copy": self._copy}
+        device = self._device()
+        readers = {"matmul": self._matmul, "copy": self._copy, "transfer": self._transfer}
         has_only_bytes = "bytes" in self.counts and "m" not in self.counts
-        op = self._choice("workload", "op", "copy" if has_only_bytes else "matmul")
+        usual = "transfer" if "pattern" in self.words else "copy" if has_only_bytes else "matmul"
+        op = self._choice("workload", "op", usual)
         if op not in readers:
-            raise InputError(f"a row can describe a matmul or a copy, not {op}")
+            raise InputError(f"a row can describe a matmul, a copy or a transfer, not {op}")
         keys = {"op": op, "device": device, **readers[op](DEVICES[device])}
         return {name: value for name, value in keys.items() if value is not None}
 
@@ -88,6 +90,14 @@ class _Reader:
             self.notes.append(f"{shims} columns are taken to use {columns} channels each way")
         words = -(-self._needed("bytes") // WORD)
         return {"shape": (words,), "dtype": DType.I32, "columns": columns}
+
+    def _transfer(self, device: Device) -> dict[str, Any]:
+        return {
+            **{key: self._choice(key, key) for key in ("pattern", "l2_pattern", "direction")},
+            "dtype": self._choice("in_dtype", "dtype"),
+            "columns": self.counts.get("cols") or None,
+            "depth_ab": self.counts.get("depth_ab") or None,
+        }
 
     def _matmul(self, device: Device) -> dict[str, Any]:
         m, n, k = map(self._needed, "mnk")
