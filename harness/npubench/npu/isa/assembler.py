@@ -1,0 +1,127 @@
+"""Text in LLVM's spelling to machine code. It schedules nothing: one line is one bundle."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+from npubench.npu.core import PROGRAM_BYTES
+from npubench.npu.errors import FieldError
+from npubench.npu.isa.bundles import FULL_BYTES, InstructionSet
+from npubench.npu.isa.forms import Form, Instruction
+from npubench.npu.isa.operands import EMPTY, Immediate, Value
+
+_NAME = r"[A-Za-z_.][\w.]*"
+_LABEL = re.compile(rf"\s*({_NAME}):(?!\w)")
+_NUMBER = r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+)"
+
+
+class AssemblyError(FieldError):
+    """The text is no program."""
+
+
+class Program(NamedTuple):
+    code: bytes
+    labels: dict[str, int]
+
+
+def assemble(isa: InstructionSet, text: str) -> Program:
+    """`;` parts instructions, `name:` is a label, `#name` its address, and `//` starts a comment.
+
+    `.align` moves on to a multiple of 16. It widens earlier bundles, so it costs no cycle.
+    """
+    lines = [line.partition("//")[0] for line in text.splitlines()]
+    unplaced = {found[1]: 0 for found in map(_LABEL.match, lines) if found}
+    sources: list[tuple[int, str]] = []
+    choices: list[list[int]] = []  # for each bundle, the sizes that it may still have
+    positions: dict[str, int] = {}
+    for number, line in enumerate(lines, 1):
+        with _at_line(number):
+            if found := _LABEL.match(line):
+                if found[1] in positions:
+                    raise FieldError(f"the label {found[1]} is defined twice")
+                positions[found[1]] = len(sources)
+                line = line[found.end() :]
+            if line.strip() == ".align":
+                _align(choices)
+            elif line.strip():
+                instructions = parse_bundle(isa, line, unplaced)
+                isa.bundle(instructions)  # refuses those that cannot go together
+                sources.append((number, line))
+                choices.append(isa.sizes(instructions))
+    sizes = [each[0] for each in choices]
+    if sum(sizes) > PROGRAM_BYTES:
+        raise AssemblyError(f"the code takes {sum(sizes)} bytes, and a core holds {PROGRAM_BYTES}")
+    labels = {name: sum(sizes[:position]) for name, position in positions.items()}
+    code = bytearray()
+    for (number, line), size in zip(sources, sizes, strict=True):
+        with _at_line(number):
+            code += isa.encode(isa.bundle(parse_bundle(isa, line, labels), size))
+    return Program(bytes(code), labels)
+
+
+@contextmanager
+def _at_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        raise AssemblyError(f"line {number}: {error}") from None
+
+
+def _align(choices: list[list[int]]) -> None:
+    """At worst every bundle since the last aligned one becomes a full one."""
+    missing = -sum(sizes[0] for sizes in choices) % FULL_BYTES
+    for sizes in reversed(choices):
+        if not missing:
+            return
+        size = sizes[0] + missing if sizes[0] + missing in sizes else FULL_BYTES
+        missing = (missing - (size - sizes[0])) % FULL_BYTES
+        sizes[:] = [size]
+
+
+def parse_bundle(isa: InstructionSet, line: str, labels: Mapping[str, int]) -> list[Instruction]:
+    texts = (text.strip() for text in line.split(";"))
+    return [parse(isa, text, labels) for text in texts if text.lower() not in ("", "nop")]
+
+
+def parse(isa: InstructionSet, text: str, labels: Mapping[str, int] = EMPTY) -> Instruction:
+    """One instruction. Only labels mind their letter case."""
+    mnemonic, *words = text.split()
+    forms = isa.named(mnemonic.lower())
+    if not forms:
+        raise FieldError(f"{isa.name} has no operation {mnemonic}")
+    refusals = []
+    for form in forms:
+        if found := _expression(form).fullmatch("".join(words)):
+            operands = found.groupdict().items()
+            values = {name: _value(form, name, word, labels) for name, word in operands}
+            try:
+                return form(**values)
+            except FieldError as error:
+                refusals.append(str(error))
+    spellings = " or ".join(dict.fromkeys(f"`{form}`" for form in forms))
+    raise FieldError(f"`{text}`: {'; '.join(refusals) or f'it is written {spellings}'}")
+
+
+@cache
+def _expression(form: Form) -> re.Pattern[str]:
+    pieces = []
+    for token in form.tokens:
+        if token not in form.operands:
+            pieces.append(re.escape(token.replace(" ", "")))
+        elif isinstance(form.operands[token].kind, Immediate):
+            pieces.append(f"(?P<{token}>{_NUMBER}|{_NAME})")
+        else:
+            pieces.append(rf"(?P<{token}>[a-z][\w:]*)")
+    return re.compile("".join(pieces), re.IGNORECASE)
+
+
+def _value(form: Form, operand: str, word: str, labels: Mapping[str, int]) -> Value:
+    if not isinstance(form.operands[operand].kind, Immediate):
+        return word
+    if re.fullmatch(_NUMBER, word):
+        return int(word, 16 if "x" in word.lower() else 10)
+    if word not in labels:
+        raise FieldError(f"there is no label {word}")
+    return labels[word]
