@@ -13,15 +13,18 @@ from npubench.compiler.pipeline import compile_design
 from npubench.npu.device import DEVICES
 from npubench.npu.kernels import block_shape
 from tests.compiler.helpers import programs, visit
-from tests.end_to_end.oracle import numpy_pack
+from tests.end_to_end.oracle import numpy_pack, whole_tiles
 
 PAIR_BYTES = 32  # xor swaps the two halves of so many bytes
 
 
 def pack_is_legal(pack, options):
-    """Found by moving the elements: whole tiles, whole words, and for xor whole pairs."""
-    if any(pack.shape[d] % t for d, t in zip(pack.inner_dims_pos, pack.inner_tiles, strict=True)):
-        return False
+    """Found by moving the elements: whole words, and for xor whole pairs.
+
+    The host can always pad. Where that is not enough, the answer for ragged edges is None.
+    """
+    if whole_tiles(pack) != pack.shape:
+        return pack_is_legal(replace(pack, shape=whole_tiles(pack)), options) or None
     origins = numpy_pack(
         np.arange(prod(pack.shape)).reshape(pack.shape),
         *(pack.inner_tiles, pack.inner_dims_pos, pack.outer_dims_perm),

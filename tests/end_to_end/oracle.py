@@ -22,13 +22,25 @@ def numpy_pack(plain, inner_tiles, inner_dims_pos, outer_dims_perm):
     return plain.reshape(split).transpose(order + [inner[d] for d in inner_dims_pos])
 
 
+def whole_tiles(pack):
+    tiles = dict(zip(pack.inner_dims_pos, pack.inner_tiles, strict=True))
+    return tuple(size + -size % tiles.get(d, 1) for d, size in enumerate(pack.shape))
+
+
 def random_bits(rng, shape, dtype):
     return np.frombuffer(rng.bytes(prod(shape) * dtype.bytes), dtype.numpy).reshape(shape)
 
 
 def pack_trial(pack, rng):
     plain = random_bits(rng, pack.shape, pack.dtype)
-    packed = numpy_pack(plain, pack.inner_tiles, pack.inner_dims_pos, pack.outer_dims_perm)
+    filled = plain
+    if pack.op == "unpack":  # what lies past the tensor is anything
+        filled = random_bits(rng, whole_tiles(pack), pack.dtype)
+        plain = filled[tuple(map(slice, pack.shape))]
+    elif whole_tiles(pack) != pack.shape:
+        filled = np.full(whole_tiles(pack), pack.padding_value, plain.dtype)
+        filled[tuple(map(slice, pack.shape))] = plain
+    packed = numpy_pack(filled, pack.inner_tiles, pack.inner_dims_pos, pack.outer_dims_perm)
     return ([packed], plain) if pack.op == "unpack" else ([plain], packed)
 
 

@@ -1,5 +1,6 @@
 """Random workloads under random keys give numpy's result, or are refused for a true reason."""
 
+from contextlib import suppress
 from dataclasses import fields
 from itertools import product
 from random import Random
@@ -17,7 +18,12 @@ from tests.end_to_end.oracle import assert_right
 
 
 def design_if_legal(operation, options, is_legal):
-    if is_legal(operation, options):
+    verdict = is_legal(operation, options)
+    if verdict is None:  # either is right, and a design is still checked
+        with suppress(IllegalError):
+            return compile_design(operation, options)
+        return None
+    if verdict:
         return compile_design(operation, options)
     with pytest.raises(IllegalError):
         compile_design(operation, options)

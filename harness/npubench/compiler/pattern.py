@@ -158,8 +158,7 @@ def pack_patterns(
         size, stride = plain.dims[position]
         if size % tile:
             raise IllegalError(
-                f"inner tile {tile} does not divide dimension {position} of size {size}, and a "
-                f"DMA-only pack adds no padding: pad that dimension to {size + -size % tile}"
+                f"inner tile {tile} does not divide dimension {position} of size {size}"
             )
         outer[position] = size // tile, stride * tile
         inner.append((tile, stride))

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import NamedTuple
 
-from npubench.compiler.descriptors import RING_BDS, descriptors_for, fits, to_words
+from npubench.compiler.descriptors import RING_BDS, descriptors_for, fits
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options, Side
+from npubench.compiler.pack.regions import Region, regions_of
+from npubench.compiler.padding import padding_fields
 from npubench.compiler.passes.l2_layout import (
     XOR_ROW_BYTES,
     check_xor_row,
@@ -15,55 +16,19 @@ from npubench.compiler.passes.l2_layout import (
     lay_out_pattern,
 )
 from npubench.compiler.passes.transposition import choose_order, permuted
-from npubench.compiler.pattern import Pattern, dense, divisors, pack_patterns
+from npubench.compiler.pattern import divisors
 from npubench.compiler.program import Buffer
 from npubench.npu.device import DEVICES, WORD, Kind
-from npubench.workloads.operations import Pack, Shape
+from npubench.workloads.operations import Pack
 
 _PIECES_PER_COLUMN = 4  # so that reading one overlaps writing another
 _SMALLEST_PIECE = 2 << 10  # bytes
 _LARGEST_PIECE = 64 << 10
 
 
-class Axis(NamedTuple):
-    """An index of the copy, with its stride in each tensor."""
-
-    size: int
-    plain: int
-    packed: int
-
-
-class Region(NamedTuple):
-    """A box of the index space, cut into equal pieces. Axes are in the packed tensor's order."""
-
-    axes: tuple[Axis, ...]
-    piece: Shape
-    plain_base: int = 0
-    packed_base: int = 0
-
-    @property
-    def counts(self) -> Shape:
-        return tuple(axis.size // size for axis, size in zip(self.axes, self.piece, strict=True))
-
-    @property
-    def plain(self) -> Pattern:
-        strides = (axis.plain for axis in self.axes)
-        return Pattern(self.plain_base, tuple(zip(self.piece, strides, strict=True)))
-
-    @property
-    def packed(self) -> Pattern:
-        strides = (axis.packed for axis in self.axes)
-        return Pattern(self.packed_base, tuple(zip(self.piece, strides, strict=True)))
-
-    @property
-    def in_l2(self) -> Pattern:
-        """L2 holds a piece packed."""
-        return Pattern(0, dense(self.piece))
-
-
 @dataclass(frozen=True)
 class PackPlan:
-    """A second region takes what is left over when an axis has no useful divisor."""
+    """Regions after the first are ragged edges, or the rest of an axis with no useful divisor."""
 
     pack: Pack
     asked: Options
@@ -85,22 +50,6 @@ def plan_pack(pack: Pack, asked: Options, unpacks: bool) -> PackPlan:
     return replace(plan, regions=_Cutter(plan).regions())
 
 
-def _axes(pack: Pack) -> tuple[Axis, ...]:
-    """Without unit axes, and with neighbours fused where both tensors keep them together."""
-    whole = Pattern(0, dense(pack.shape))
-    plain, packed = pack_patterns(
-        whole, pack.inner_tiles, pack.inner_dims_pos, pack.outer_dims_perm
-    )
-    to_words(plain, pack.dtype.bytes)  # names the rule, if no DMA can do this
-    axes: list[Axis] = []
-    for (size, in_plain), (_, in_packed) in zip(plain.dims, packed.dims, strict=True):
-        if size > 1:
-            if axes and axes[-1].plain == size * in_plain:
-                size *= axes.pop().size
-            axes.append(Axis(size, in_plain, in_packed))
-    return tuple(axes) or (Axis(1, 1, 1),)
-
-
 class _Cutter:
     """Grows a piece until it is large enough, or until some end would need a second BD."""
 
@@ -113,13 +62,20 @@ class _Cutter:
         self.budget = min(max(share, _SMALLEST_PIECE), _LARGEST_PIECE) // self.element_bytes
 
     def regions(self) -> tuple[Region, ...]:
-        whole = self._grown(_axes(self.plan.pack), sharers=1)
-        if 4 * prod(whole.piece) > self.budget or prod(whole.counts) <= self.plan.columns:
-            return (whole,)
-        options = [(whole,), *self._ragged(whole)]
-        return min(options, key=lambda parts: len(parts) * sum(prod(p.counts) for p in parts))
+        plan = self.plan
+        largest, *others = regions_of(plan.pack, pads=not plan.unpacks)
+        if len(others) > plan.columns:
+            raise IllegalError(f"its ragged edges need a column each, {len(others)} in all")
+        edges = [self._grown(edge, sharers=2) for edge in others]
+        whole = self._grown(largest, sharers=2 if edges else 1)
+        is_cut_well = 4 * prod(whole.piece) > self.budget or prod(whole.counts) <= plan.columns
+        if is_cut_well or len(edges) == plan.columns:
+            return whole, *edges
+        options = [(whole,), *self._with_remainder(whole)]
+        best = min(options, key=lambda parts: len(parts) * sum(prod(p.counts) for p in parts))
+        return *best, *edges
 
-    def _ragged(self, whole: Region) -> Iterator[tuple[Region, ...]]:
+    def _with_remainder(self, whole: Region) -> Iterator[tuple[Region, ...]]:
         """For each axis, a main region whose size has good divisors, and the remainder."""
         for index, (axis, extent) in enumerate(zip(whole.axes, whole.piece, strict=True)):
             room = min(axis.size, extent * self.budget // prod(whole.piece))
@@ -128,20 +84,28 @@ class _Cutter:
                 main = axis.size - rest
                 before, after = whole.axes[:index], whole.axes[index + 1 :]
                 first, second = (
-                    self._grown((*before, axis._replace(size=size), *after), sharers=2)
+                    self._grown(whole._replace(axes=(*before, axis._replace(size=size), *after)), 2)
                     for size in (main, rest)
                 )
                 yield (
                     first,
-                    second._replace(plain_base=main * axis.plain, packed_base=main * axis.packed),
+                    second._replace(
+                        plain_base=whole.plain_base + main * axis.plain,
+                        packed_base=whole.packed_base + main * axis.packed,
+                    ),
                 )
 
-    def _grown(self, axes: tuple[Axis, ...], sharers: int) -> Region:
-        row_bytes = WORD
+    def _grown(self, region: Region, sharers: int) -> Region:
+        axes, row_bytes = region.axes, WORD
         if self.plan.asked.l2_layout == "xor":
             check_xor_row(axes[-1].size * self.element_bytes)
             row_bytes = XOR_ROW_BYTES
-        region = Region(axes, (*(1 for _ in axes[1:]), row_bytes // self.element_bytes))
+        piece = (*(1 for _ in axes[1:]), row_bytes // self.element_bytes)
+        # A piece is whole from its first padded axis inwards.
+        padded = next((index for index, axis in enumerate(axes) if axis.zeros), len(axes))
+        region = region._replace(piece=(*piece[:padded], *(axis.size for axis in axes[padded:])))
+        if region.zeros:
+            padding_fields(region.zeros, self.element_bytes)  # names the limit
         while True:
             steps = (larger for larger in self._larger(region) if self._fits(larger, sharers))
             if (larger := next(steps, None)) is None:
@@ -181,6 +145,8 @@ class _Cutter:
         if layout != "xor" and not fits(in_l2[0], size, Kind.MEM):
             return False
         try:
+            if region.zeros:
+                padding_fields(region.zeros, size)
             laps = [lay_out_pattern(pattern, buffer, layout) for pattern in in_l2]
         except IllegalError:
             return False

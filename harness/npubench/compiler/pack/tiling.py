@@ -1,55 +1,106 @@
 """Spreads the pieces of a pack, unpack or copy over the columns. No core takes part."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import prod
+from typing import NamedTuple
 
+from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options
-from npubench.compiler.pack.pieces import PackPlan, Region, plan_pack
+from npubench.compiler.pack.pieces import PackPlan, plan_pack
+from npubench.compiler.pack.regions import Region
 from npubench.compiler.program import Buffer, Connection, End, Node, Program, Tiled, Transfer, nest
 from npubench.npu.device import MEM_ROW, SHIM_ROW, Kind, Tile
 from npubench.workloads.operations import Pack, Shape
-from npubench.workloads.storage import Storage
+from npubench.workloads.storage import plain_buffers
 
 
 def tile_pack(pack: Pack, asked: Options, unpacks: bool = False) -> Iterator[Tiled]:
-    """There is only one way, since the pieces are cut to fit."""
-    plan = plan_pack(pack, asked, unpacks)
-    used = min(plan.columns, max(prod(region.counts) for region in plan.regions))
+    """The NPU deals with ragged edges where it can, and otherwise the host."""
+    if pack.padded_shape == pack.shape:
+        yield _tiled(plan_pack(pack, asked, unpacks))
+        return
+    try:
+        if not unpacks:
+            _check_zeros_serve(pack, asked)
+        yield _tiled(plan_pack(pack, asked, unpacks))
+        reason = "its ragged edges do not fit a memory tile"
+    except IllegalError as refusal:
+        reason = str(refusal)
+    whole = _tiled(plan_pack(replace(pack, shape=pack.padded_shape), asked, unpacks))
+    work = "cuts the padding off the output" if unpacks else "pads the input"
+    note = f"the host {work}, which is not timed: {reason}"
+    yield whole._replace(buffers=pack.padded_by_host(), note=note)
+
+
+def _check_zeros_serve(pack: Pack, asked: Options) -> None:
+    if pack.padding_bits:
+        raise IllegalError("a memory tile is used to pad only with zeros")
+    if asked.l2_layout != "linear":
+        raise IllegalError("a memory tile is used to pad only with l2_layout = linear")
+
+
+def _tiled(plan: PackPlan) -> Tiled:
+    lanes, asked = list(_lanes(plan)), plan.asked
+    used = 1 + max(lane.column for lane in lanes)
     options = replace(asked, columns=asked.columns or used, depth_ab=plan.depth)
-    shapes = (*pack.input_shapes, pack.output_shape)
-    buffers = tuple(Storage(pack.dtype, shape, shape) for shape in shapes)
-    yield Tiled(_program(plan), options, buffers, pack.shape)
+    return Tiled(_program(plan, lanes), options, plain_buffers(plan.pack), plan.pack.shape)
 
 
-def _program(plan: PackPlan) -> Program:
-    """Each region has a lane in each column: one shim channel in, one out, and an L2 buffer."""
-    pack = plan.pack
+class _Lane(NamedTuple):
+    """One shim channel in, one out, and an L2 buffer between them."""
+
+    column: int
+    channel: int
+    region: Region
+    share: range  # of the region's pieces
+    sharers: int
+
+    @property
+    def name(self) -> str:
+        return f"{('main', 'rest')[self.channel]}{self.column}"
+
+
+def _lanes(plan: PackPlan) -> Iterator[_Lane]:
+    """The first region has channel 0 of every column. The others share out the channels 1."""
+    for channel, regions in enumerate((plan.regions[:1], plan.regions[1:])):
+        column = 0
+        for index, region in enumerate(regions):
+            pieces = prod(region.counts)
+            sharers = min(pieces, (plan.columns - column) // (len(regions) - index))
+            for share in shares(pieces, sharers):
+                yield _Lane(column, channel, region, share, sharers)
+                column += 1
+
+
+def _program(plan: PackPlan, lanes: Iterable[_Lane]) -> Program:
     buffers = {
-        name: Buffer(Kind.SHIM, prod(pack.shape), pack.dtype.bytes, argument)
-        for argument, name in enumerate(("input", "output"))
+        name: Buffer(Kind.SHIM, prod(shape), dtype.bytes, argument)
+        for argument, (name, (shape, dtype)) in enumerate(
+            zip(("input", "output"), plan.pack.tensors, strict=True)
+        )
     }
     connections = {}
     body: list[Node] = []
-    for channel, region in enumerate(plan.regions):
-        pieces = prod(region.counts)
-        columns = min(plan.columns, pieces)
-        for column, share in enumerate(shares(pieces, columns)):
-            lane = f"{('main', 'rest')[channel]}{column}"
-            buffers[f"{lane}.l2"] = plan.l2_buffer(region)._replace(fills=len(share))
-            mem, shim = End(f"{lane}.l2", (Tile(column, MEM_ROW),)), (Tile(column, SHIM_ROW),)
-            connections[f"{lane}.fill"] = Connection(
-                "copy" if plan.unpacks else "pack", End("input", shim, channel), mem
-            )
-            connections[f"{lane}.drain"] = Connection(
-                "unpack" if plan.unpacks else "copy", mem, End("output", shim, channel)
-            )
-            body += _lane(lane, region, share, columns, unpack=plan.unpacks)
+    for lane in lanes:
+        l2, shim = f"{lane.name}.l2", (Tile(lane.column, SHIM_ROW),)
+        buffers[l2] = plan.l2_buffer(lane.region)._replace(fills=len(lane.share))
+        mem = End(l2, (Tile(lane.column, MEM_ROW),))
+        connections[f"{lane.name}.fill"] = Connection(
+            "copy" if plan.unpacks else "pack", End("input", shim, lane.channel), mem
+        )
+        connections[f"{lane.name}.drain"] = Connection(
+            "unpack" if plan.unpacks else "copy",
+            mem._replace(zeros=lane.region.zeros),
+            End("output", shim, lane.channel),
+        )
+        body += _transfers(lane, plan.unpacks)
     return Program(buffers, connections, tuple(body))
 
 
-def _lane(lane: str, region: Region, share: range, columns: int, unpack: bool) -> Iterator[Node]:
-    fill, drain = f"{lane}.fill", f"{lane}.drain"
+def _transfers(lane: _Lane, unpack: bool) -> Iterator[Node]:
+    region, share, columns = lane.region, lane.share, lane.sharers
+    fill, drain = f"{lane.name}.fill", f"{lane.name}.drain"
     rings = (
         Transfer(fill, "target", region.in_l2, circular=True),
         Transfer(drain, "source", region.in_l2, circular=True),
