@@ -73,15 +73,16 @@ class Slot:
         text: str,
         bits: str,
         modes: Modes,
-        access: Memory | int,
+        memory: Memory | None,
         operands: Operands = EMPTY,
         uses: str = "",
+        unit: int = 0,
     ) -> None:
         """One form for each mode. `@` stands for the address, and `*` for `.2d` or `.3d`.
 
-        Immediates count in units of the access. For a pointer addition, `access` is that unit.
+        Immediates count in `unit` bytes, which is the size of the access unless it is given.
         """
-        memory, unit = (access, access.bytes) if isinstance(access, Memory) else (None, access)
+        unit = unit or (memory.bytes if memory else 1)
         for mode, mode_bits in modes.items():
             syntax, address = _address(mode, mode_bits, unit)
             self.add(

@@ -57,10 +57,10 @@ def _scalars() -> None:
     lda.addressed(
         "lda.tm dst, @", "@ 0000001110 dst 000", _PLAIN, _load(4), loaded, f"bus@1 {uses}"
     )
-    for half, size in enumerate((1, 2)):
+    for half, size in enumerate((1, 2)):  # unlike AIE2P's, both count their immediates in bytes
         for bit, sign in enumerate("su"):
             text, bits = f"lda*.{sign}{8 * size} dst, @", f"@ {half} {bit} 00 dst 111"
-            lda.addressed(text, bits, _SHORT, _load(size), loaded, f"{_ACCESS} {uses}")
+            lda.addressed(text, bits, _SHORT, _load(size), loaded, f"{_ACCESS} {uses}", unit=1)
         lda.addressed(
             f"st*.s{8 * size} src, @",
             f"@ {half} 100 src 000",
@@ -68,18 +68,19 @@ def _scalars() -> None:
             Memory(size, load=5, store=11),
             {"src": read(R, 7)},
             f"part_word@1-7 {uses} r.rv@7 store@8",
+            unit=1,
         )
 
 
 def _pointers() -> None:
     steps = _register_modes("", "010", "110", "000")
     by_words = {Mode.POST_IMM: "ptr step:10"}
-    lda.addressed("padda* @", "@ 0000 1100 0110", steps, 4)
-    lda.addressed("padda @", "@ 1100 1110", by_words, 4)
-    st.addressed("padds* @", "@ 0000 1100 0101", steps, 4)
-    st.addressed("padds @", "@ 1100 1101", by_words, 4)
-    ldb.addressed("paddb* @", "@ 11 000 01", _register_modes("", "010", "100", "110"), 4)
-    ldb.addressed("paddb @", "@ 10", {Mode.POST_IMM: "ptr step:6 11 step:3"}, 4)
+    lda.addressed("padda* @", "@ 0000 1100 0110", steps, None, unit=4)
+    lda.addressed("padda @", "@ 1100 1110", by_words, None, unit=4)
+    st.addressed("padds* @", "@ 0000 1100 0101", steps, None, unit=4)
+    st.addressed("padds @", "@ 1100 1101", by_words, None, unit=4)
+    ldb.addressed("paddb* @", "@ 11 000 01", _register_modes("", "010", "100", "110"), None, unit=4)
+    ldb.addressed("paddb @", "@ 10", {Mode.POST_IMM: "ptr step:6 11 step:3"}, None, unit=4)
     stack = {"ptr": update("sp"), "step": signed(13, 32)}
     lda.add("padda [ptr], #step", "step 1100 1010", stack, mode=Mode.POST_IMM)
     stack = stack | {"step": signed(12, 32)}

@@ -116,9 +116,9 @@ def _tile_registers() -> None:
 
 
 def _pointers() -> None:
-    lda.addressed("padda* @", "@ 00011001111", _STEPS, 64)
-    ldb.addressed("paddb* @", "@ 11100100", _STEPS, 64)
-    st.addressed("padds* @", "@ 00010110110", _STEPS, 64)
+    lda.addressed("padda* @", "@ 00011001111", _STEPS, None, unit=64)
+    ldb.addressed("paddb* @", "@ 11100100", _STEPS, None, unit=64)
+    st.addressed("padds* @", "@ 00010110110", _STEPS, None, unit=64)
     operands = {"ptr": update("sp"), "step": signed(13, 64)}
     lng.add("paddxm [ptr], #step", "step 0*26 111", operands, mode=Mode.POST_IMM)
     operands = operands | {"step": read(M)}
