@@ -13,6 +13,9 @@ from npubench.matrix.spelling import SWITCH_WORDS, TIMES, Choice, Number, Number
 MEANINGS = {
     "name": "a label for reports",
     "mlir": "an MLIR file that says what is computed, relative to this file",
+    "function": "the function of that file to take",
+    "retype": "the element type to benchmark that file in",
+    "count": "how often the workload occurs in a model",
     "op": "what is computed",
     "shape": "MxNxK or BxMxNxK for a matmul; else the plain tensor's shape",
     "dtype": "the inputs' element type",

@@ -27,9 +27,13 @@ def read_bounded(path: Path, most_mib: int) -> bytes:
 
 
 def read_text(path: Path, most_mib: int) -> str:
-    """As `read_bounded`, with every line ending as a line feed."""
+    return decode_text(read_bounded(path, most_mib))
+
+
+def decode_text(content: bytes) -> str:
+    """With every line ending as a line feed."""
     try:
-        return TextIOWrapper(BytesIO(read_bounded(path, most_mib)), "utf-8-sig").read()
+        return TextIOWrapper(BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"byte {error.start} is not UTF-8: save the file as UTF-8") from None
 

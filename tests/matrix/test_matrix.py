@@ -156,9 +156,11 @@ def test_a_key_that_contradicts_the_mlir_is_refused(mlir_matrix):
         cases_of(mlir_matrix("here", 'a_layout = "row"'))
 
 
-def test_an_mlir_file_over_the_limit_is_refused(tmp_path):
-    (tmp_path / "huge.mlir").write_text(" " * (MAX_FILE_MIB * 2**20 + 1))
-    with pytest.raises(InputError, match=r"huge\.mlir: it is over the limit of 8 MiB"):
+@pytest.mark.parametrize(("mib", "cause"), [(1024, "it is"), (16, "without its weights it is")])
+def test_an_mlir_file_over_the_limit_is_refused(tmp_path, mib, cause):
+    with (tmp_path / "huge.mlir").open("wb") as file:
+        file.truncate(mib * 2**20 + 1)
+    with pytest.raises(InputError, match=rf"huge\.mlir: {cause} over the limit of {mib} MiB"):
         one_case(mlir=tmp_path / "huge.mlir")
 
 

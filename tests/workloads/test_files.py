@@ -166,12 +166,12 @@ REFUSED = [
     (edit(MATMUL, ("ins(%a, %b", "ins(%a, %a")), "a function argument of its own"),
     (edit(MATMUL, ("%b: !B", "%b: !B, %extra: !B")), "argument 3 is not used"),
     (edit(MATMUL, ("matmul", "matmul {cast = #linalg.type_fn<cast_unsigned>}")), "arith.extui"),
-    (edit(generic(), ("addi", "subi")), "not a signed multiply-add"),
-    (edit(generic(), ("%wy, %wx", "%wx, %wx")), "not a signed multiply-add"),
-    (edit(generic(), ("%product, %sum", "%product, %wx")), "not a signed multiply-add"),
-    (generic(b="m, n"), "is not a matmul"),
-    (generic(c="m, k"), "is not a matmul"),
-    (generic(a="m, 7 - k"), "may only list loop indices"),
+    (edit(generic(), ("addi", "subi")), "found linalg.generic (line 8)"),
+    (edit(generic(), ("%wy, %wx", "%wx, %wx")), "found linalg.generic (line 8)"),
+    (edit(generic(), ("%product, %sum", "%product, %wx")), "found linalg.generic (line 8)"),
+    (generic(b="m, n"), "found linalg.generic (line 8)"),
+    (generic(c="m, k"), "found linalg.generic (line 8)"),
+    (generic(a="m, 7 - k"), "found linalg.generic (line 8)"),
     (edit(PACK, ("<8x", "<1x1x1x8x"), ("<2x", "<1x1x1x2x"), ("[0]", "[3]")), "rank 5"),
 ]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from npubench.errors import InputError
-from npubench.workloads.reader import parse
+from npubench.workloads.parsing import parse
 
 
 @pytest.mark.parametrize("opening", ["[", "{a = ", "tuple<", "() -> ("])

@@ -9,9 +9,18 @@ from pathlib import Path
 
 from npubench.matrix.binaries import Binaries
 from npubench.matrix.compilers import Compiler
-from npubench.matrix.keys import Keys, cells, default_keys
+from npubench.matrix.keys import FILE_KEYS, Keys, cells, default_keys
 from npubench.npu.device import DEFAULT_DEVICE
 from npubench.workloads.workload import Workload
+
+
+@dataclass(frozen=True)
+class ModelPart:
+    """A workload's place in a model: it is one of `total`, some of which may not run."""
+
+    model: str
+    number: int  # from 1
+    total: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +37,16 @@ class Case:
     folder: Path = Path()  # of the matrix
     compiler: Compiler | None = None  # the build of iree-amd-aie; no part of the id
     default_device: str = DEFAULT_DEVICE  # no part of the id either
+    count: int = 1  # the key, times how often its file holds the workload
+    left_out: tuple[str, ...] = ()  # of its file
+    part: ModelPart | None = None
 
     @cached_property
     def case_id(self) -> str:
         """Free of defaults and of absolute paths, so that it outlasts releases and hosts."""
         spelled = {**cells(self.asked), **self._binary_names, **self.workload.operation.identity}
-        spelled.pop("mlir", None)
+        for name in (*FILE_KEYS, "count"):
+            spelled.pop(name, None)
         if str(spelled.get("padding_value")) == "0.0":  # files had their ids before this key came
             del spelled["padding_value"]
         digest = hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).hexdigest()

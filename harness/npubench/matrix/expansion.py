@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -12,11 +13,13 @@ from pathlib import Path
 from npubench.errors import InputError, blame
 from npubench.matrix.binaries import Binaries, check_description, read_binaries
 from npubench.matrix.case import Case
-from npubench.matrix.keys import IREE_AMD_AIE, KEYS, OPS, Keys, applicable_keys, cells
-from npubench.matrix.reading import Matrix, Table
+from npubench.matrix.keys import FILE_KEYS, IREE_AMD_AIE, OPS, Keys, applicable_keys, cells
+from npubench.matrix.models import Entry, assemble
+from npubench.matrix.reading import Matrix, Table, is_mlir
 from npubench.matrix.spelling import Value
-from npubench.workloads.operations import NO_SHAPE, Computation, Operation, operation_of
-from npubench.workloads.workload import Workload, from_operation
+from npubench.matrix.subjects import Subject, file_subjects
+from npubench.workloads.operations import NO_SHAPE, Operation, operation_of
+from npubench.workloads.workload import Occurrence, Workload, from_operation
 
 MAX_CASES = 250_000
 
@@ -25,11 +28,11 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Part:
-    """Cases of one op: every combination of `table`. `workload` is set if a file gave it."""
+    """Cases of one op: every combination of `table`."""
 
-    where: str
+    number: int  # of the [[workload]]
     table: Table
-    workload: Workload | None = None
+    subject: Subject
     binaries: Binaries | None = None
 
     @property
@@ -40,23 +43,32 @@ class _Part:
 def expand(matrix: Matrix) -> list[Case]:
     parts, total = [], 0
     for number, own in enumerate(matrix.workloads, 1):
-        where = f"{matrix.origin}: workload {number}"
-        with blame(where):
-            for part in _parts(where, matrix, own):
+        with _blame(matrix, number):
+            for part in _parts(number, matrix, own):
                 parts.append(part)
                 total += part.size
                 if total > MAX_CASES:
                     raise InputError(f"it takes the matrix over the limit of {MAX_CASES:,} cases")
 
     workload_of = cache(from_operation)
-    cases: dict[str, Case] = {}
+    entries = []
     for part in parts:
-        with blame(part.where):
+        with _blame(matrix, part.number):
             for case in _cases(part, workload_of, matrix.folder):
-                cases.setdefault(case.case_id, case)
-    if len(cases) < total:
-        _log.warning("%s: %d repeated cases run only once", matrix.origin, total - len(cases))
-    return list(cases.values())
+                entries.append(Entry(case, part.number, part.subject))
+    cases, repeated = assemble(entries, matrix.origin)
+    if repeated:
+        _log.warning("%s: %d repeated cases run only once", matrix.origin, repeated)
+    return cases
+
+
+def _where(matrix: Matrix, number: int) -> str:
+    return f"{matrix.origin}: workload {number}"
+
+
+def _blame(matrix: Matrix, number: int) -> AbstractContextManager[None]:
+    """An MLIR file that stands for a matrix names itself."""
+    return nullcontext() if is_mlir(matrix.origin) else blame(_where(matrix, number))
 
 
 def _cases(
@@ -64,11 +76,14 @@ def _cases(
 ) -> Iterator[Case]:
     for values in product(*part.table.values()):
         asked = dict(zip(part.table, values, strict=True))
-        workload = part.workload or workload_of(operation_of(asked))
+        found = part.subject.occurrence or Occurrence(workload_of(operation_of(asked)))
         if part.binaries:
-            check_description(asked, workload.operation, part.binaries)
+            check_description(asked, found.workload.operation, part.binaries)
         _check_grid(asked)
-        yield Case(workload, asked, part.binaries, folder)
+        count = found.count * int(str(asked.get("count", 1)))
+        yield Case(
+            found.workload, asked, part.binaries, folder, count=count, left_out=found.left_out
+        )
 
 
 def _check_grid(asked: Keys) -> None:
@@ -77,24 +92,26 @@ def _check_grid(asked: Keys) -> None:
         raise InputError(f"the key grid and -{flag[0]} in flags say the same: give only one")
 
 
-def _parts(where: str, matrix: Matrix, own: Table) -> Iterator[_Part]:
+def _parts(number: int, matrix: Matrix, own: Table) -> Iterator[_Part]:
     explicit = {**own, **matrix.overrides}
     table = {**matrix.axes, **explicit}
     if "shape" in own and "mlir" not in explicit:
         table.pop("mlir", None)
     meaningful: set[str] = set()
     kinds: dict[str, None] = {}
-    for subject, workload in _subjects(table, explicit):
-        op = workload.operation.op if workload else str(subject["op"][0])
+    for subject in _subjects(table, explicit):
+        op = subject.op
         for source, binaries in _sources(table, explicit):
             (toolchain,) = source.get("toolchain", ("builtin",))
             keys = applicable_keys(op, toolchain)
+            keys -= set() if "mlir" in table else set(FILE_KEYS)
             meaningful |= keys | source.keys()
             kind = {"prebuilt": "a prebuilt", IREE_AMD_AIE: "iree-amd-aie's"}.get(str(toolchain))
             kinds[f"{kind or 'op'} {op}"] = None
             applicable = {key: values for key, values in table.items() if key in keys}
-            yield _Part(where, {**applicable, **subject, **source}, workload, binaries)
-    for key in (key for key in own if key not in meaningful):
+            yield _Part(number, {**applicable, **subject.table, **source}, subject, binaries)
+    where, said = _where(matrix, number), [*own, *(explicit.keys() & {"retype"}) - own.keys()]
+    for key in (key for key in said if key not in meaningful):
         _log.warning("%s: %s means nothing to %s, and is ignored", where, key, " or ".join(kinds))
 
 
@@ -119,27 +136,20 @@ def _sources(table: Table, explicit: Table) -> Iterator[tuple[Table, Binaries | 
         yield {"toolchain": ("prebuilt",), **{k: (v,) for k, v in settled.items()}}, binaries
 
 
-def _subjects(table: Table, explicit: Table) -> Iterator[tuple[Table, Workload | None]]:
+def _subjects(table: Table, explicit: Table) -> Iterator[Subject]:
     """The keys that say what is computed, one op at a time."""
     if "mlir" in table:
-        from npubench.workloads.reader import from_file  # IREE is slow to import
-
-        by_iree = IREE_AMD_AIE in table.get("toolchain", ()) and "xclbin" not in table
-        for path in table["mlir"]:
-            workload = from_file(str(path), any_dispatch=by_iree)
-            with blame(str(path)):
-                settled = _settled_by(workload.operation, table, explicit)
-            yield {"mlir": (path,), **settled}, workload
+        yield from file_subjects(table, explicit)
     elif "op" in table:
         for op in table["op"]:
-            yield {"op": (op,)}, None
+            yield Subject({"op": (op,)})
     elif "pattern" in explicit or ("pattern" in table and "shape" not in table):
-        yield {"op": ("transfer",)}, None
+        yield Subject({"op": ("transfer",)})
     elif "shape" not in table:
         raise InputError(NO_SHAPE)
     else:
         for shape in table["shape"]:
-            yield {"op": (_obvious_op(shape, table, explicit),), "shape": (shape,)}, None
+            yield Subject({"op": (_obvious_op(shape, table, explicit),), "shape": (shape,)})
 
 
 def _obvious_op(shape: Value, table: Table, explicit: Table) -> str:
@@ -150,20 +160,3 @@ def _obvious_op(shape: Value, table: Table, explicit: Table) -> str:
         return "matmul"
     spelled = cells({"shape": shape})["shape"]
     raise InputError(f"shape '{spelled}' needs an op: {', '.join(OPS)}")
-
-
-def _settled_by(operation: Computation, table: Table, explicit: Table) -> Table:
-    """The file's own keys. They win over [axes], and must agree with what is said explicitly."""
-    settled = {}
-    applicable = applicable_keys(operation.op, "builtin")
-    for key, actual in operation.keys.items():
-        if key not in applicable:
-            continue
-        # Tiling is a matter of the host buffer, on which MLIR is silent.
-        allowed = (actual, "tiled") if actual == "row" else (actual,)
-        for value in explicit.get(key, ()):
-            if value not in allowed:
-                given, found = (KEYS[key].kind.cell(v) for v in (value, actual))
-                raise InputError(f"{key} '{given}' contradicts the file, which has '{found}'")
-        settled[key] = tuple(v for v in table.get(key, ()) if v in allowed) or (actual,)
-    return settled

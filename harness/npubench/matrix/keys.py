@@ -78,6 +78,9 @@ KEYS = {
     for key in (
         Key("name", Text()),
         Key("mlir", Text()),
+        Key("function", Text()),
+        Key("retype", Choice(tuple(DType))),
+        Key("count", Number(1)),
         Key("op", Choice(OPS)),
         Key("shape", Numbers("x", 1)),
         Key("dtype", Choice(tuple(DType))),
@@ -94,6 +97,7 @@ KEYS = {
     )
 }
 PATH_KEYS = ("mlir", "xclbin", "insts", "pipeline")
+FILE_KEYS = ("mlir", "function", "retype")  # where a workload comes from, and not what it is
 # The keys in which the variants of one workload can differ.
 VARIANT_KEYS = (
     *COMPILER_KEYS,

@@ -35,7 +35,7 @@ class Matrix:
 
 
 def read_matrix(source: MatrixSource, overrides: Mapping[str, object]) -> Matrix:
-    """`source` is a file, the name of a built-in matrix, or a dict shaped like the file."""
+    """`source` is a file, the name of a built-in matrix, a dict shaped like the file, or MLIR."""
     with blame("--set"):
         parsed_overrides = _table(overrides, Path.cwd())
     origin = "the matrix" if isinstance(source, Mapping) else str(source)
@@ -70,6 +70,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, list[str]]:
     return overrides
 
 
+def is_mlir(source: str | Path) -> bool:
+    return Path(source).suffix.lower() in (".mlir", ".mlirbc")
+
+
 def _built_in_matrices() -> dict[str, Path]:
     paths = (Path(str(entry)) for entry in files("npubench.matrix_configs").iterdir())
     return {path.stem: path for path in sorted(paths) if path.suffix == ".toml"}
@@ -82,6 +86,10 @@ def _document(source: MatrixSource) -> tuple[Mapping[str, object], Path]:
     if source == NO_MATRIX:
         return {}, Path.cwd()
     path, built_in = Path(source), _built_in_matrices()
+    if is_mlir(path):
+        return {"workload": {"mlir": str(path)}}, Path.cwd()
+    if path.suffix.lower() == ".onnx":
+        raise InputError("fix its sizes, turn it into MLIR with iree-import-onnx, and run that")
     if not path.is_file():
         path = built_in.get(str(source), path)
     if not path.exists():
@@ -119,6 +127,8 @@ def _table(table: object, folder: Path) -> Table:
         if key.name in parsed:
             raise InputError(f"'{key.name}' is given twice")
         parsed[key.name] = _values(key, written)
+    if len(parsed.get("count", ())) > 1:
+        raise InputError("count cannot be swept: give one number")
     for name in parsed.keys() & PATH_KEYS:
         parsed[name] = tuple(str(folder / str(path)) for path in parsed[name])
     return parsed

@@ -77,6 +77,7 @@ class Device:
     pci_id: str
     foreign_names: tuple[str, ...]  # what XRT, mlir-aie and other people's tables call it
     contexts: int  # designs that the driver can hold at once
+    context_switch_us: int  # from one of those to another, as published: docs/models.md
     generations: tuple[int, ...]  # as a TXN header spells it; the first is mlir-aie's
     peano_target: str
     iree_target: str
@@ -108,6 +109,7 @@ DEVICES = {
             pci_id="1502",
             foreign_names=("npu1", "phoenix"),
             contexts=6,
+            context_switch_us=1400,
             generations=(3,),
             peano_target="aie2-none-unknown-elf",
             iree_target="npu1_4col",
@@ -123,6 +125,7 @@ DEVICES = {
             pci_id="17f0",
             foreign_names=("npu2", "npu4", "npu5", "npu6", "strix", "krackan", "gorgon"),
             contexts=16,
+            context_switch_us=2800,
             generations=(4, 8, 9),
             peano_target="aie2p-none-unknown-elf",
             iree_target="npu4",

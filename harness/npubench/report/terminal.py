@@ -25,6 +25,7 @@ from npubench.analysis.ranking import (
 )
 from npubench.npu.kernels import Kernel
 from npubench.report.builds import BuildPair, pairs_by_build, verdict
+from npubench.report.totals import model_totals
 from npubench.status import FAILURES, Status
 from npubench.store.row import reproducing
 from npubench.text import printable, printable_line
@@ -50,7 +51,7 @@ def print_run(frame: pd.DataFrame, results: Path) -> None:
         for part in _section(variants):
             console.print(part)
         console.print()
-    for line in _summary(rows, results):
+    for line in (*model_totals(rows), *_summary(rows, results)):
         console.print(line)
 
 

@@ -49,7 +49,7 @@ class ClusterExecutor(Executor):
         self._cluster = cluster
 
     def require(self, cases: Sequence[Case]) -> None:
-        self.toolchains.require(cases)
+        self._require_workable(cases)
         devices = {str(case.keys["device"]) for case in cases}
         self._cluster.await_workers({d if self.backends.measures(d) else None for d in devices})
         if not self.backends.shuns_npu:

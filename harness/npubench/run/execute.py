@@ -150,11 +150,18 @@ class Executor:
 
     def require(self, cases: Sequence[Case]) -> None:
         """Raises UnavailableError, before any work, if something that they need is missing."""
-        self.toolchains.require(cases)
+        self._require_workable(cases)
         if (hardware := self.backends.hardware) and self.backends.needs_npu:
             for case in cases:
                 if case.keys["device"] == hardware.npu.device:
                     self.toolchains.require_for_npu(case)
+
+    def _require_workable(self, cases: Sequence[Case]) -> None:
+        if not self.settings.timing_only:
+            for workload in {case.workload for case in cases}:
+                with blame(workload.origin):
+                    workload.operation.require_checkable()
+        self.toolchains.require(cases)
 
     def run(self, groups: Sequence[Group], announce: Announce) -> Generator[Finished, None, None]:
         """Yields every case once, as it finishes."""

@@ -78,6 +78,8 @@ class Recorder:
             outcome = outcome.noting(f"simulated, because {finished.simulated_because}")
         if isinstance(build, Built):
             outcome = outcome.noting(build.artifact.note)
+        if left_out := ", ".join(case.left_out):
+            outcome = outcome.noting(f"left out: {left_out}")
         evidence, note = self._keeper.keep(build, outcome)
         detail = outcome.noting(note).detail
         command = self._command(case, outcome.figures["backend"])
@@ -89,7 +91,8 @@ class Recorder:
             compiler=case.label,
             commit=self._commit(case),
             workload=case.title,
-            keys=cells(build.keys),
+            keys=cells({**build.keys, "count": case.count}),
+            left_out=left_out or None,
             is_default=finished.is_default,
             status=outcome.status,
             detail=detail + reproducing(command) if outcome.status == Status.MISMATCH else detail,
@@ -102,6 +105,8 @@ class Recorder:
             **figures,
             **finished.provenance,
         )
+        if part := case.part:
+            row = replace(row, part_of=part.model, part=part.number, parts=part.total)
         if isinstance(build, Built):
             row = _with_build(row, build)
         if outcome.status == Status.OK:

@@ -40,7 +40,7 @@ class Settings:
     matrix: FilePath | Mapping[str, object] = _flag(
         "smoke",
         "MATRIX",
-        "A TOML file, a built-in matrix, or 'none' to describe a workload with --set alone.",
+        "A TOML or MLIR file, a built-in matrix, or 'none' to describe a workload with --set.",
     )
     _: KW_ONLY
     backend: str = _flag("auto", "auto|sim|xrt", "Where cases run.")

@@ -33,6 +33,10 @@ class Row:
     commit: str | None = None
     workload: str
     keys: Mapping[str, Cell]
+    left_out: str | None = None
+    part_of: str | None = None
+    part: int | None = None
+    parts: int | None = None
     is_default: bool | None = None
     padded_shape: str | None = None
     backend: str

@@ -20,7 +20,8 @@ Axes = Annotated[Shape, "axes"]  # as the type of a key: positions from 0, and n
 Operands = tuple[NDArray[Any], ...]
 Floats = NDArray[np.float32]
 
-MAX_ELEMENTS = 2**28  # in one tensor
+MAX_ELEMENTS = 2**28  # in one tensor that is filled with data
+MAX_TIMED_ELEMENTS = 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +121,19 @@ class BaseOperation:
                 f"every size must be at least 1, but the shape is {spell_shape(self.shape)}"
             )
         for shape, _ in self.tensors:
-            if prod(shape) > MAX_ELEMENTS:
+            if prod(shape) > MAX_TIMED_ELEMENTS:
                 raise InputError(
                     f"a tensor of {spell_shape(shape)} is over the limit of "
-                    f"{MAX_ELEMENTS:,} elements"
+                    f"{MAX_ELEMENTS:,} elements, or {MAX_TIMED_ELEMENTS:,} with --timing-only"
+                )
+
+    def require_checkable(self) -> None:
+        """Raises InputError if its trials would take too much memory."""
+        for shape, _ in self.tensors:
+            if prod(shape) > MAX_ELEMENTS:
+                raise InputError(
+                    f"a tensor of {spell_shape(shape)} is over the limit of {MAX_ELEMENTS:,} "
+                    "elements for a checked run. Add --timing-only"
                 )
 
     def draw_inputs(self, rng: np.random.Generator, *, first: bool) -> tuple[Operands, bool]:

@@ -1,22 +1,23 @@
-"""Questions about parsed MLIR, up to whether an operation is a matmul under any of its names."""
+"""Small questions about parsed MLIR."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from iree.compiler import ir
+from iree.compiler.dialects import linalg
 
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
-from npubench.workloads.operations import Matmul, Shape
+from npubench.workloads.operations import Shape
 
 # The bindings hand out a different class for each operation, type and attribute.
 Op = Any
 IrValue = Any
 
-_NAMED = ("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
-_NARROWINGS = ("arith.truncf", "arith.trunci")
+NARROWINGS = ("arith.truncf", "arith.trunci")
 # Truncating integers before the product gives the same wrapped sum. Truncating floats does not.
-_HARMLESS_CASTS = ("arith.extf", "arith.extsi", "arith.trunci")
+_EXACT_CASTS = ("arith.extf", "arith.extsi", "arith.trunci")
+INEXACT_CASTS = ("arith.extui", "arith.uitofp", "arith.sitofp", "arith.fptosi", "arith.truncf")
 
 
 def describe(op: Op) -> str:
@@ -27,6 +28,18 @@ def describe(op: Op) -> str:
 
 def name_of(op: Op) -> str:
     return str(op.operation.name)
+
+
+def dialect_of(op: Op) -> str:
+    return name_of(op).partition(".")[0]
+
+
+def is_function(op: Op) -> bool:
+    return name_of(op) in ("func.func", "util.func")
+
+
+def symbol_of(op: Op) -> str:
+    return str(op.attributes["sym_name"].value) if "sym_name" in op.attributes else ""
 
 
 def producer(value: IrValue, *names: str) -> Op | None:
@@ -42,60 +55,88 @@ def body_of(op: Op) -> tuple[list[IrValue], list[Op]]:
     return list(block.arguments), list(block.operations)
 
 
-def tensor_type(value: IrValue) -> tuple[Shape, DType]:
-    tensor = value.type
-    if not isinstance(tensor, ir.RankedTensorType) or tensor.encoding is not None:
-        raise InputError(f"{tensor} is not supported; use plain tensors such as tensor<64x64xi32>")
-    if not tensor.has_static_shape:
-        raise InputError(f"{tensor} has a dynamic shape; replace each ? with a size")
-    element = str(tensor.element_type)
-    if element not in list(DType):
-        raise InputError(f"{tensor}: {element} is not supported; use one of {', '.join(DType)}")
-    return tuple(tensor.shape), DType(element)
-
-
-def indexing_maps(op: Op) -> list[tuple[int, ...]]:
-    """For each operand, the loop that indexes each of its axes."""
-    maps = [attribute.value for attribute in op.attributes["indexing_maps"]]
-    for affine_map in maps:
-        if not all(isinstance(index, ir.AffineDimExpr) for index in affine_map.results):
-            raise InputError(f"{describe(op)}: the map {affine_map} may only list loop indices")
-    return [tuple(index.position for index in affine_map.results) for affine_map in maps]
-
-
-def reduction_loops(generic: Op) -> set[int]:
-    kinds = generic.attributes["iterator_types"]
-    return {loop for loop, kind in enumerate(kinds) if "reduction" in str(kind)}
-
-
-def is_zero(value: IrValue) -> bool:
-    """Whether `value` is a constant zero, or a tensor filled with one."""
-    if fill := producer(value, "linalg.fill", "tensor.splat"):
-        return is_zero(fill.operands[0])
-    if not (constant := producer(value, "arith.constant")):
-        return False
-    attribute = constant.attributes["value"]
-    if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
-        attribute = attribute.get_splat_value()
-    return isinstance(attribute, ir.IntegerAttr | ir.FloatAttr) and attribute.value == 0
-
-
-def ops_within(op: Op) -> Iterator[Op]:
+def ops_within(op: Op, enter: Callable[[Op], bool] = lambda op: True) -> Iterator[Op]:
     for region in op.regions:
         for block in region.blocks:
             for inner in block.operations:
                 yield inner
-                yield from ops_within(inner)
+                if enter(inner):
+                    yield from ops_within(inner, enter)
 
 
-def is_contraction(op: Op) -> bool:
-    return name_of(op) in _NAMED or (name_of(op) == "linalg.generic" and bool(reduction_loops(op)))
+def element_of(value: IrValue) -> str:
+    return str(getattr(value.type, "element_type", value.type))
+
+
+def dtype_of(value: IrValue) -> DType:
+    if (element := element_of(value)) not in list(DType):
+        raise InputError(
+            f"{value.type}: {element} is not supported; use one of {', '.join(DType)}, "
+            "in the file or as the key retype"
+        )
+    return DType(element)
+
+
+def shape_of(value: IrValue) -> Shape:
+    if not value.type.has_static_shape:
+        raise dynamic_sizes(value)
+    return tuple(value.type.shape)
+
+
+def dynamic_sizes(value: IrValue) -> InputError:
+    return InputError(
+        f"{value.type} has a dynamic shape; replace each ? with a size, "
+        "or fix the sizes of the model's inputs and import it again"
+    )
+
+
+def tensor_type(value: IrValue) -> tuple[Shape, DType]:
+    """Of a value that a host can pass to a function as it is."""
+    tensor = value.type
+    if not isinstance(tensor, ir.RankedTensorType) or tensor.encoding is not None:
+        raise InputError(f"{tensor} is not supported; use plain tensors such as tensor<64x64xi32>")
+    return shape_of(value), dtype_of(value)
+
+
+def constant_of(value: IrValue) -> Any:
+    """The number that `value` is, or that a tensor is filled with. None if there is none."""
+    if fill := producer(value, "linalg.fill", "tensor.splat"):
+        return constant_of(fill.operands[0])
+    if isinstance(value, ir.BlockArgument) and is_linalg(user := value.owner.owner):
+        is_input = value.arg_number < len(user.operands) - 1
+        return constant_of(user.operands[value.arg_number]) if is_input else None
+    if not (constant := producer(value, "arith.constant")):
+        return None
+    attribute = constant.attributes["value"]
+    if isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat:
+        attribute = attribute.get_splat_value()
+    return attribute.value if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr) else None
+
+
+def is_zero(value: IrValue) -> bool:
+    return bool(constant_of(value) == 0)
+
+
+def is_linalg(op: Op) -> bool:
+    """Whether `op` is a nest of loops, with an indexing map for each operand and a body."""
+    return linalg.get_indexing_maps(op) is not None
+
+
+def indexing_maps(op: Op) -> list[tuple[int | None, ...]]:
+    """For each operand, the loop that indexes each of its axes, or None for a constant.
+
+    Empty if any index is computed, as in a convolution.
+    """
+    maps = [list(attribute.value.results) for attribute in linalg.get_indexing_maps(op)]
+    if not all(isinstance(i, ir.AffineDimExpr | ir.AffineConstantExpr) for m in maps for i in m):
+        return []
+    return [tuple(getattr(index, "position", None) for index in indices) for indices in maps]
 
 
 def is_narrowing(op: Op) -> bool:
     """Whether `op` only converts each element of its first operand to a narrower type."""
     if name_of(op) != "linalg.generic":
-        return name_of(op) in _NARROWINGS and "roundingmode" not in op.attributes
+        return name_of(op) in NARROWINGS and "roundingmode" not in op.attributes
     arguments, ops = body_of(op)
     return (
         len(arguments) == len(ops) == 2
@@ -106,65 +147,21 @@ def is_narrowing(op: Op) -> bool:
     )
 
 
-def read_matmul(op: Op, out_dtype: DType) -> tuple[Matmul, tuple[IrValue, IrValue]]:
-    """The matmul and its A and B. A is whichever operand has the rows of the result."""
-    if len(op.operands) != 3 or len(op.results) != 1:
-        raise InputError(f"{describe(op)} is not a matmul, which has two inputs and one output")
-    (a, b, c), (a_map, b_map, c_map) = op.operands, indexing_maps(op)
-    summed = {*a_map, *b_map} - set(c_map)
-    declared = reduction_loops(op) if name_of(op) == "linalg.generic" else summed
-    if len(c_map) not in (2, 3) or len(summed) != 1 or declared != summed:
-        raise _not_a_matmul(op)
-    (*batch, m, n), (k,) = c_map, summed
-    if m not in a_map:
-        a, b, a_map, b_map = b, a, b_map, a_map
-    if (
-        len(set(c_map)) != len(c_map)
-        or a_map not in ((*batch, m, k), (*batch, k, m))
-        or b_map not in ((*batch, k, n), (*batch, n, k))
-    ):
-        raise _not_a_matmul(op)
-
-    (a_shape, dtype), (_, b_dtype), (c_shape, _) = map(tensor_type, (a, b, c))
-    if dtype != b_dtype:
-        raise InputError(f"A is {dtype} and B is {b_dtype}; they must have one type")
-    matmul = Matmul(
-        m=c_shape[-2],
-        n=c_shape[-1],
-        k=a_shape[a_map.index(k)],
-        dtype=dtype,
-        out_dtype=out_dtype,
-        batch=c_shape[0] if batch else None,
-        a_transposed=a_map[-1] == m,
-        b_transposed=b_map[-1] == k,
-    )
-    matmul.validate()  # a wrong pair of types is a better reason than the casts it puts in the body
-    if not _is_multiply_add(op):
-        found = ", ".join(name_of(inner) for inner in body_of(op)[1][:-1]) or "nothing"
-        raise InputError(
-            f"{describe(op)} is not a signed multiply-add: its body has {found}. Widen both inputs "
-            "with arith.extsi or arith.extf, multiply them, and add the product to the output"
-        )
-    return matmul, (a, b)
-
-
-def _not_a_matmul(op: Op) -> InputError:
-    return InputError(
-        f"{describe(op)} is not a matmul: its maps must be (m, k) or (k, m), (k, n) or (n, k), and "
-        "(m, n), with k the only reduction and at most one batch index, first in all three"
-    )
-
-
-def _is_multiply_add(op: Op) -> bool:
-    (a, b, total), ops = body_of(op)
+def is_multiply_add(op: Op) -> bool:
+    """Whether the body of a linalg operation adds the product of its two inputs to its output."""
+    arguments, ops = body_of(op)
+    if len(arguments) != 3 or len(ops[-1].operands) != 1:
+        return False
+    a, b, total = arguments
     add = producer(ops[-1].operands[0], "arith.addf", "arith.addi")
     if add is None or total not in list(add.operands):
         return False
     term = add.operands[1] if add.operands[0] == total else add.operands[0]
     multiply = producer(term, "arith.mulf", "arith.muli")
-    return multiply is not None and [*map(_before_cast, multiply.operands)] in ([a, b], [b, a])
+    return multiply is not None and [*map(_before_casts, multiply.operands)] in ([a, b], [b, a])
 
 
-def _before_cast(value: IrValue) -> IrValue:
-    cast = producer(value, *_HARMLESS_CASTS)
-    return value if cast is None else cast.operands[0]
+def _before_casts(value: IrValue) -> IrValue:
+    while cast := producer(value, *_EXACT_CASTS, *INEXACT_CASTS):
+        value = cast.operands[0]
+    return value

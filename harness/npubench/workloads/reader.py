@@ -1,8 +1,8 @@
-"""Reads a user's MLIR into a workload, with IREE's parser."""
+"""Reads a file that is one function, to be run as it stands. `model.py` reads any other."""
 
 import hashlib
 import re
-from itertools import accumulate
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Literal
@@ -12,23 +12,28 @@ from iree.compiler import ir
 from npubench.errors import InputError, blame
 from npubench.files import read_text
 from npubench.npu.dtypes import DType
+from npubench.workloads.contraction import is_matmul, read_matmul
 from npubench.workloads.interface import MAX_ELEMENTS
 from npubench.workloads.ir_queries import (
     IrValue,
     Op,
     body_of,
+    constant_of,
     describe,
-    is_contraction,
+    dtype_of,
+    element_of,
+    is_function,
     is_narrowing,
     is_zero,
     name_of,
     ops_within,
     producer,
-    read_matmul,
+    shape_of,
+    symbol_of,
     tensor_type,
 )
-from npubench.workloads.matmul import matmul_maps
 from npubench.workloads.operations import Dispatch, Operation, Pack, Shape
+from npubench.workloads.parsing import modernise, parse
 from npubench.workloads.workload import FunctionArgument, Workload, from_operation, inputs_in_order
 
 _MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
@@ -37,13 +42,7 @@ _MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
     "linalg.copy": "copy",
 }
 _SET_UP = ("arith.constant", "tensor.empty", "tensor.splat", "linalg.fill")
-# Operations that MLIR has renamed, and that people's files still hold.
-_TENSOR_PACK = re.compile(r"\btensor\.(?=(?:un)?pack\b)")
-_TRANSPOSED_MATMUL = re.compile(r'(?<!")\b(linalg\.(batch_)?matmul)_transpose_([ab])\b')
 _MOST_MIB = 8
-_DEEPEST = 500  # IREE's parser recurses, and ends the process if the stack runs out
-_TOKENS = re.compile(r'//.*|"[^"\n]*"|->|[<>]=|[][(){}<>]')
-_NESTING = {**dict.fromkeys("[({<", 1), **dict.fromkeys("])}>", -1)}
 _SUPPORTED = (
     "linalg.matmul, batch_matmul, pack, unpack or copy, or a matmul as linalg.generic or contract"
 )
@@ -57,7 +56,7 @@ def from_file(path: Path | str, *, any_dispatch: bool = False) -> Workload:
 
 def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload:
     """With `any_dispatch`, a function that is no single operation is taken as it stands."""
-    mlir = _modernise(text)
+    mlir = modernise(text)
     with blame(origin):
         module = parse(mlir)  # which owns the function, and so must outlive it
         function = _only_function(module)
@@ -67,7 +66,7 @@ def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload
             if not any_dispatch:
                 raise
             dispatch = _read_dispatch(function, mlir, why_unsupported=str(error))
-    return Workload(dispatch, mlir, _symbol(function), inputs_in_order(dispatch), origin)
+    return Workload(dispatch, mlir, symbol_of(function), inputs_in_order(dispatch), origin)
 
 
 def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
@@ -77,15 +76,16 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
 
     operation: Operation
     inputs: tuple[IrValue, ...]
-    if is_contraction(op):
-        operation, inputs = read_matmul(op, out_dtype=tensor_type(result)[1])
+    if is_matmul(op):
+        operation, inputs = _read_plain_matmul(op, result)
         destination = op.operands[2]
         is_reference = (
             _starts_defined(op, arguments)
             and tensor_type(destination)[1] == operation.dtype.accumulator
         )
     else:
-        operation, inputs = _read_move(op), (op.operands[0],)
+        with blame(describe(op)):
+            operation, inputs = read_move(op), (op.operands[0],)
         destination = op.operands[1]
         # IREE cannot compile a pack into a constant.
         is_reference = producer(destination, "arith.constant") is None
@@ -106,7 +106,7 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
         for argument, tensor in zip(arguments, types, strict=True)
     )
     reference = None if is_reference else from_operation(operation)
-    return Workload(operation, mlir, _symbol(function), in_order, origin, reference)
+    return Workload(operation, mlir, symbol_of(function), in_order, origin, reference)
 
 
 def _read_dispatch(function: Op, mlir: str, why_unsupported: str) -> Dispatch:
@@ -146,52 +146,9 @@ def _precision(function: Op) -> DType | None:
     return found
 
 
-def _modernise(text: str) -> str:
-    """The same program as IREE spells it today, with every line where it was."""
-    return _TRANSPOSED_MATMUL.sub(_with_maps, _TENSOR_PACK.sub("linalg.", text))
-
-
-def _advice(line: str) -> str:
-    """What to write instead of a line that does not parse, or nothing."""
-    if match := re.search(r"iree_linalg_ext\.((?:un)?pack)\b", line):
-        return (
-            f". Write `linalg.{match[1]} %source inner_dims_pos = [...] inner_tiles = [...] "
-            "into %destination : tensor<...> -> tensor<...>`"
-        )
-    if match := re.search(r"\$\{\w+\}", line):
-        return f". This is a template: replace {match[0]} and the like with values"
-    return ""
-
-
-def _with_maps(match: re.Match[str]) -> str:
-    op, batch, operand = match.groups()
-    maps = matmul_maps(
-        batched=bool(batch), a_transposed=operand == "a", b_transposed=operand == "b"
-    )
-    return f"{op} indexing_maps = {maps}"
-
-
-def parse(text: str) -> ir.Module:
-    depths = accumulate(_NESTING.get(token[0], 0) for token in _TOKENS.finditer(text))
-    if any(depth > _DEEPEST for depth in depths):
-        raise InputError(f"its brackets nest deeper than the limit of {_DEEPEST}")
-    try:
-        return ir.Module.parse(text, ir.Context())
-    except ir.MLIRError as error:
-        diagnostic = error.error_diagnostics[0]
-        place = re.search(r":(\d+):(\d+)", str(diagnostic.location))
-        if place is None:
-            raise InputError(diagnostic.message) from error
-        line, column = map(int, place.groups())
-        source = "".join(text.split("\n")[line - 1 : line])
-        raise InputError(
-            f"line {line}, column {column}: {diagnostic.message}{_advice(source)}"
-        ) from error
-
-
 def _only_function(module: ir.Module) -> Op:
     ops = list(module.body.operations)
-    if len(ops) != 1 or name_of(ops[0]) not in ("func.func", "util.func"):
+    if len(ops) != 1 or not is_function(ops[0]):
         found = ", ".join(map(describe, ops)) or "nothing"
         raise InputError(f"expected one func.func and nothing else, but found {found}")
     function: Op = ops[0]
@@ -203,15 +160,11 @@ def _only_function(module: ir.Module) -> Op:
     return function
 
 
-def _symbol(function: Op) -> str:
-    return str(function.attributes["sym_name"].value)
-
-
 def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
     """The operation, and the value that the function returns."""
     *body, terminator = ops
     work = [op for op in body if name_of(op) not in _SET_UP]
-    known = [op for op in work if name_of(op) in _MOVES or is_contraction(op)]
+    known = [op for op in work if name_of(op) in _MOVES or is_matmul(op)]
     if not known:
         found = ", ".join(map(describe, work)) or "no operation"
         raise InputError(f"found {found}; a workload is one {_SUPPORTED}")
@@ -223,7 +176,7 @@ def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
     for other in work:
         if other == op:
             continue
-        if not (is_contraction(op) and is_narrowing(other) and [other.operands[0]] == results):
+        if not (is_matmul(op) and is_narrowing(other) and [other.operands[0]] == results):
             raise InputError(
                 f"{describe(other)} is fused with {describe(op)}, which is not supported; "
                 "only arith.truncf or arith.trunci may follow a matmul"
@@ -232,6 +185,19 @@ def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
     if len(results) != 1 or list(terminator.operands) != results:
         raise InputError(f"the function must return the result of {describe(op)}, and only that")
     return op, results[0]
+
+
+def _read_plain_matmul(op: Op, result: IrValue) -> tuple[Operation, tuple[IrValue, ...]]:
+    """The matmul, and its A and B."""
+    with blame(describe(op)):
+        reading = read_matmul(op)
+    tensors = [*map(tensor_type, (*reading.inputs, result))]
+    if reading.left_out or reading.operation.tensors != tensors:
+        raise InputError(
+            f"{describe(op)} is not a plain matmul: its maps must be (m, k) or (k, m), "
+            "(k, n) or (n, k), and (m, n), with at most one batch index, first in all three"
+        )
+    return reading.operation, reading.inputs
 
 
 def _starts_defined(matmul: Op, arguments: list[IrValue]) -> bool:
@@ -247,25 +213,31 @@ def _starts_defined(matmul: Op, arguments: list[IrValue]) -> bool:
     )
 
 
-def _read_move(op: Op) -> Pack:
+def read_move(op: Op, retype: DType | None = None) -> Pack:
+    """A pack, unpack or copy. A padding value that is no constant is taken as 0."""
     kind = _MOVES[name_of(op)]
-    (source, dtype), (result, out_dtype) = tensor_type(op.operands[0]), tensor_type(op.results[0])
-    if dtype != out_dtype:
-        raise InputError(f"{describe(op)} converts {dtype} to {out_dtype}, which no DMA can do")
+    given, destination, *more = op.operands
+    source, result = shape_of(given), shape_of(destination)
+    if element_of(given) != element_of(destination):
+        raise InputError(
+            f"it converts {element_of(given)} to {element_of(destination)}, which no DMA can do"
+        )
     tiles = _integers(op, "static_inner_tiles")
     if ir.ShapedType.get_dynamic_size() in tiles:
-        raise InputError(f"{describe(op)} has dynamic inner_tiles; write their sizes as numbers")
+        raise InputError("it has dynamic inner_tiles; write their sizes as numbers")
     pack = Pack(
         op=kind,
         shape=result if kind == "unpack" else source,
-        dtype=dtype,
+        dtype=retype or dtype_of(given),
         inner_tiles=tiles,
         inner_dims_pos=_integers(op, "inner_dims_pos"),
         outer_dims_perm=_integers(op, "outer_dims_perm"),
     )
+    if more and pack.padded_shape != pack.shape and (padding := constant_of(more[0])) is not None:
+        pack = replace(pack, padding_value=float(padding))
     pack.validate()
     if (pack.input_shapes[0], pack.output_shape) != (source, result):
-        raise InputError(f"{describe(op)}: the packed shape must be {list(pack.packed_shape)}")
+        raise InputError(f"the packed shape must be {list(pack.packed_shape)}")
     return pack
 
 

@@ -1,7 +1,8 @@
 """A workload is one operation and the MLIR function that spells it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npubench.errors import blame
 from npubench.npu.dtypes import DType
@@ -26,6 +27,24 @@ class Workload:
     origin: str = field(compare=False)  # what messages call it
     # What gives the expected output, if running this function as written does not.
     reference: "Workload | None" = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """A workload that a file holds `count` times."""
+
+    workload: Workload
+    keys: Mapping[str, Any] = field(default_factory=dict)  # settled beside the operation's own
+    count: int = 1
+    left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Model:
+    """The workloads of a file. It has `refused` more, which npubench cannot run."""
+
+    occurrences: tuple[Occurrence, ...]
+    refused: int = 0
 
 
 def from_operation(operation: Operation) -> Workload:

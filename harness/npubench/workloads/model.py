@@ -1,0 +1,158 @@
+"""Finds every matmul, pack and unpack in a file, and counts the equal ones."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from iree.compiler import ir
+
+from npubench.errors import InputError, blame
+from npubench.npu.dtypes import DType
+from npubench.workloads.contraction import Reading, is_matmul, read_matmul
+from npubench.workloads.executions import Executions, uncounted_parents
+from npubench.workloads.ir_queries import Op, constant_of, describe, name_of, ops_within
+from npubench.workloads.left_out import initial_value, is_work, names_of
+from npubench.workloads.parsing import read_modules
+from npubench.workloads.reader import read_move
+from npubench.workloads.workload import Model, Occurrence, from_operation
+
+_PACKS = ("linalg.pack", "linalg.unpack")
+_MOST_LISTED = 8
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Survey:
+    """What the sections of a file hold, in their order."""
+
+    retype: DType | None
+    found: dict[object, Occurrence] = field(default_factory=dict)
+    elsewhere: list[str] = field(default_factory=list)  # work that is next to no workload
+    refused: dict[str, str] = field(default_factory=dict)  # by reason, the first such operation
+
+    def add(self, ops: Sequence[Op], wanted: Sequence[Op], executions: Executions) -> None:
+        readings = {}
+        for op in wanted:
+            try:
+                readings[op] = read_matmul(op, self.retype) if is_matmul(op) else self._move(op)
+            except InputError as error:
+                self.refused.setdefault(str(error), describe(op))
+        absorbed = set(wanted).union(*(reading.absorbed for reading in readings.values()))
+        owners = _owners(ops, readings)
+        names: dict[Op, list[str]] = defaultdict(list)
+        for op in filter(is_work, ops):
+            names[owners.get(op)].extend(names_of(op, absorbed))
+        for op, reading in readings.items():
+            left_out = [*reading.left_out, *names[op], *_circumstances(op)]
+            self._count(reading, executions.of(op), left_out)
+        self.elsewhere += [*names[None], *map(_repeats_of, executions.uncounted)]
+
+    def _move(self, op: Op) -> Reading:
+        return Reading(read_move(op, self.retype))
+
+    def _count(self, reading: Reading, count: int, left_out: Sequence[str]) -> None:
+        identity = reading.operation, *reading.keys.items()
+        so_far = self.found.get(identity) or Occurrence(
+            from_operation(reading.operation), reading.keys, count=0
+        )
+        self.found[identity] = replace(
+            so_far, count=so_far.count + count, left_out=_distinct(*so_far.left_out, *left_out)
+        )
+
+
+def read_model(path: Path, function: str | None = None, retype: DType | None = None) -> Model:
+    """With `function`, only what that function runs. Copies count only where there is no more."""
+    survey = _Survey(retype)
+    with blame(path):
+        modules = read_modules(path)  # which own their operations, and so must outlive them
+        sections = _sections(modules, function and function.removeprefix("@"))
+        wanted = [[op for op in ops if _is_wanted(op)] for ops, _ in sections]
+        if not any(wanted):
+            wanted = [[op for op in ops if name_of(op) == "linalg.copy"] for ops, _ in sections]
+        for (ops, executions), own in zip(sections, wanted, strict=True):
+            survey.add(ops, own, executions)
+        refusals = [f"{place}: {reason}" for reason, place in survey.refused.items()]
+        if not survey.found:
+            found = _listed(survey.elsewhere) or "no work on tensors"
+            raise InputError(
+                next(iter(refusals), f"it has no matmul, pack or unpack: found {found}")
+            )
+    for refusal in refusals[:_MOST_LISTED]:
+        _log.warning("%s: left out %s", path, refusal)
+    common = (*survey.elsewhere, *survey.refused.values())
+    occurrences = (
+        replace(
+            each,
+            workload=replace(each.workload, origin=f"{path}: {each.workload.origin}"),
+            left_out=_distinct(*each.left_out, *common),
+        )
+        for each in survey.found.values()
+    )
+    return Model(tuple(occurrences), refused=len(refusals))
+
+
+def _sections(
+    modules: Sequence[ir.Module], function: str | None
+) -> list[tuple[list[Op], Executions]]:
+    """For each module, the operations that run."""
+    counted = [Executions(module, function) for module in modules]
+    names = [name for executions in counted for name in executions.function_names if name]
+    if function and function not in names:
+        raise InputError(f"it has no function '{function}': it has {_listed(names) or 'none'}")
+    return [
+        ([op for op in _outer_ops(module) if executions.of(op)], executions)
+        for module, executions in zip(modules, counted, strict=True)
+    ]
+
+
+def _outer_ops(module: ir.Module) -> Iterator[Op]:
+    """Without the scalar operations that spell what another does to each element."""
+    return (op.operation for op in ops_within(module.operation, enter=lambda op: not is_work(op)))
+
+
+def _is_wanted(op: Op) -> bool:
+    return name_of(op) in _PACKS or is_matmul(op)
+
+
+def _owners(ops: Sequence[Op], workloads: Mapping[Op, Any]) -> dict[Op, Op]:
+    """For each operation, the last workload that it follows, or else one that it feeds."""
+    places = {op: place for place, op in enumerate(ops)}
+    owners = {op: op for op in workloads}
+    sources = {
+        op: [value.owner.operation for value in op.operands if isinstance(value, ir.OpResult)]
+        for op in ops
+    }
+    for op in ops:
+        if earlier := [owners[source] for source in sources[op] if source in owners]:
+            owners.setdefault(op, max(earlier, key=places.__getitem__))
+    for op in reversed(ops):
+        for source in sources[op] if op in owners else ():
+            owners.setdefault(source, owners[op])
+    return owners
+
+
+def _circumstances(op: Op) -> Iterator[str]:
+    if is_matmul(op):
+        yield from initial_value(op)
+    elif len(op.operands) > 2 and constant_of(op.operands[2]) is None:
+        yield "the padding value, which is no constant"
+    if any(getattr(value.type, "encoding", None) is not None for value in op.operands):
+        yield "the tensors' encodings"
+    yield from (_repeats_of(name_of(parent)) for parent in uncounted_parents(op))
+
+
+def _repeats_of(name: str) -> str:
+    return f"how often {name} runs (counted once)"
+
+
+def _distinct(*names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _listed(names: Sequence[str]) -> str:
+    names = _distinct(*names)
+    return ", ".join(names[:_MOST_LISTED]) + " and more" * (len(names) > _MOST_LISTED)
