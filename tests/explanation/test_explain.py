@@ -86,7 +86,12 @@ def test_the_timeline_holds_all_the_work(cli, tmp_path):
     tracks = defaultdict(list)
     for event in (event for event in events if event["ph"] == "X"):
         tracks[names[event["tid"]]].append(event)
-    assert [len(spans) for name, spans in tracks.items() if name.endswith("core")] == [4] * 4
+    cores = [spans for name, spans in tracks.items() if name.endswith("core")]
+    assert [sum(span["name"] == "work" for span in spans) for spans in cores] == [4] * 4
+    assert cores[0][0]["name"].startswith("waits for lock")
+    stalls = explained(SMALL).bottleneck.launch.stalls
+    waited_us = sum(span["dur"] for spans in cores for span in spans if span["name"] != "work")
+    assert waited_us == pytest.approx(sum(s.locks for s in stalls.values()) / 1000, abs=0.02)
     row = npubench.run({"workload": [SMALL]}, backend="sim", timing_only=True).iloc[0]
     from_dram = (spans for name, spans in tracks.items() if ",0) MM2S" in name)
     assert sum(span["args"]["bytes"] for spans in from_dram for span in spans) == row.bytes_read

@@ -118,4 +118,6 @@ class Backends:
     def _simulator_flag(self) -> str | None:
         if self.simulator.jitter is not None:
             return "--jitter"
+        if self.simulator.execute_cores:
+            return "--execute-cores"
         return None if self.simulator.checks else "--timing-only"

@@ -22,6 +22,8 @@ class Figures(TypedDict, total=False):
     bytes_read: int
     bytes_written: int
     bank_conflicts: int
+    core_check: str | None
+    kernel_cycles: int | None
     checks: int
     failures: int
     max_abs_error: float | None

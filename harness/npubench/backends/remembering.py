@@ -21,9 +21,13 @@ def simulator_digest() -> str:
 
 
 def simulation_key(
-    artifact: Artifact, trials_key: Sequence[str], profile: Profile, jitter: int | None
+    artifact: Artifact,
+    trials_key: Sequence[str],
+    profile: Profile,
+    jitter: int | None,
+    execute_cores: bool,
 ) -> list[str]:
-    launch = repr((artifact.launch_hash, jitter))
+    launch = repr((artifact.launch_hash, jitter, execute_cores))
     return [launch, *trials_key, profile.model_dump_json(), simulator_digest(), *_libraries()]
 
 

@@ -32,6 +32,7 @@ class Simulator:
     profile: Profile | str | Path | None = None  # by default, this machine's or else the device's
     jitter: int | None = None
     checks: bool = True
+    execute_cores: bool = False
 
     preparation: ClassVar = "starting the simulator (slow only the first time)"
 
@@ -70,7 +71,7 @@ class Simulator:
 
     def _key(self, artifact: Artifact, trials_key: Sequence[str]) -> list[str]:
         profile = self.profile_for(str(artifact.keys["device"]))
-        return simulation_key(artifact, trials_key, profile, self.jitter)
+        return simulation_key(artifact, trials_key, profile, self.jitter, self.execute_cores)
 
     def _outcome(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
         checker = Checker(artifact)
@@ -89,7 +90,8 @@ class Simulator:
 
     def machine(self, artifact: Artifact) -> Machine:
         profile = self.profile_for(str(artifact.keys["device"]))
-        return Machine(artifact.xclbin, artifact.insts, profile, self.jitter, artifact.binding)
+        binaries = artifact.xclbin, artifact.insts
+        return Machine(*binaries, profile, self.jitter, artifact.binding, self.execute_cores)
 
     def _simulate(self, artifact: Artifact, trials: Sequence[Trial], checker: Checker) -> Outcome:
         """Every trial runs on the one loaded machine, which shows that it can run again."""
@@ -107,8 +109,9 @@ class Simulator:
             launches.append(machine.time(artifact.argument_bytes))
             seconds.append(time.perf_counter() - start)
             checked = replace(checked, detail=_TIMING_ONLY)
-        first = launches[0]
-        notes = [checked.detail, *(f"warning: {text}" for x in launches for text in x.warnings)]
+        first, last = launches[0], launches[-1]  # a later launch may rule out a way to simulate
+        warnings = (f"warning: {text}" for launch in launches for text in launch.warnings)
+        notes = [checked.detail, *last.notes, *warnings]
         if self.jitter is not None:
             notes.append(f"--jitter {self.jitter} stretches this latency at random")
         return replace(
@@ -121,6 +124,8 @@ class Simulator:
                 "bytes_read": first.bytes_read,
                 "bytes_written": first.bytes_written,
                 "bank_conflicts": first.bank_conflicts,
+                "core_check": last.core_check,
+                "kernel_cycles": last.kernel_cycles,
                 "timing_profile": machine.profile.name + "+jitter" * (self.jitter is not None),
                 "model_error": machine.profile.relative_error,
             },

@@ -12,7 +12,7 @@ from npubench.errors import InputError
 from npubench.files import atomic_write
 from npubench.npu.channels import Channel
 from npubench.npu.device import WORD, Tile
-from npubench.simulator.machine import agent_of
+from npubench.simulator.machine import agent_of, awaited
 
 MAX_SPANS = 3_000_000  # about 300 MB of JSON, which a browser can still load
 _TRACKS = 100_000  # numbers for each process, since Perfetto wants no two tracks to share one
@@ -57,7 +57,9 @@ def _events(process: int, title: str, spans: NDArray[np.void]) -> Iterator[dict[
         event["dur"] = (end - start) / 1000
         if isinstance(agents[number], Channel):
             yield {**event, "name": f"BD {what}", "args": {"bytes": words * WORD}}
+        elif isinstance(agents[number], Tile) and what < 0:
+            yield {**event, "name": "work", "args": {"cycles lost to bank conflicts": words}}
         elif isinstance(agents[number], Tile):
-            yield {**event, "name": "trip"}
+            yield {**event, "name": f"waits for {awaited(what)}", "cat": "stall"}
         else:
             yield {**event, "name": "operations", "args": {"up to": what - 1}}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import unified_diff
+from itertools import groupby
 
 from npubench.compiler.lowering import Stages
 from npubench.compiler.program import Loop, Node, Program
@@ -11,6 +12,8 @@ from npubench.compiler.schedule import Queue, Schedule
 from npubench.explanation.bottleneck import SECTIONS
 from npubench.explanation.explain import IN_FULL, Explained
 from npubench.matrix.keys import VARIANT_KEYS, as_text, cells
+from npubench.npu.device import Tile
+from npubench.simulator.machine import Launch, Stalls
 from npubench.toolchains.building import Built, Refused
 
 
@@ -66,6 +69,27 @@ def _bounds_table(result: Explained) -> Iterator[str]:
         share = bounds.shares[name]
         yield f"  {name:14}{share:7.0%}{share * latency:12,.1f}{bounds.busy[name]:7.0%}"
     yield f"  {'dispatch':14}{bounds.dispatch:7.0%}{bounds.dispatch * latency:12,.1f}"
+    if bounds.launch.core_check:
+        yield from _cores_table(bounds.launch)
+
+
+def _cores_table(launch: Launch) -> Iterator[str]:
+    """Neighbours in the list whose figures print alike share a line."""
+    cycles = launch.kernel_cycles
+    kernel = f", and a kernel takes {cycles:,} cycles" if cycles else ""
+    yield ""
+    yield f"The cores' work is {launch.core_check}{kernel}. In us, each works and is stalled by:"
+    yield from (f"  {note}" for note in launch.notes)
+    yield f"  {'core':16}" + "".join(f"{name:>10}" for name in ("works", *Stalls._fields))
+
+    def figures(tile: Tile) -> str:
+        stalls = launch.stalls[tile]
+        works = max(launch.busy_ns.get(tile, 0) - stalls.banks, 0)
+        return "".join(f"{ns / 1000:10,.1f}" for ns in (works, *stalls))
+
+    for line, alike in groupby(sorted(launch.stalls), figures):
+        first, *others = (f"({tile.col},{tile.row})" for tile in alike)
+        yield f"  {f'{first} to {others[-1]}' if others else first:16}{line}"
 
 
 def _passes(built: Built) -> Iterator[str]:

@@ -26,7 +26,7 @@ from npubench.analysis.ranking import (
 from npubench.npu.kernels import Kernel
 from npubench.report.builds import BuildPair, pairs_by_build, verdict
 from npubench.report.totals import model_totals
-from npubench.status import FAILURES, Status
+from npubench.status import FAILURES, CoreCheck, Status
 from npubench.store.row import reproducing
 from npubench.text import printable, printable_line
 
@@ -113,6 +113,13 @@ def _ranking(
             yield _text("No default variant is ok here, so ratios are to the fastest.")
     if any(entry.figures["kernel"] == Kernel.SCALAR for entry in entries):
         yield _text("The scalar kernel is so slow that it hides every DMA effect.", "yellow")
+    if assumed := sum(map(_is_assumed, entries)):
+        which = "" if assumed == len(entries) else " where it says so"
+        yield _text(f"The cores' work is assumed{which}: no machine code was run.", "yellow")
+
+
+def _is_assumed(entry: Entry) -> bool:
+    return entry.figures.get("core_check") == CoreCheck.ASSUMED
 
 
 def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
@@ -144,6 +151,8 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
         else:
             keys = ["\nor ".join(_assignments(line, varied) for line in group)]
         figures = entry.figures
+        if _is_assumed(entry) and not all(map(_is_assumed, entries)):
+            latency += "\nassumed"
         table.add_row(
             f"{entry.rank}{'=' if sharers[entry.rank] > 1 else ''}",
             *map(printable, keys),

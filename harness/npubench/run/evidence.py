@@ -56,6 +56,7 @@ class Failure(BaseModel):
     arithmetic: Arithmetic | None
     binding: Binding | None
     not_runnable: str | None
+    execute_cores: bool = False
 
 
 @dataclass
@@ -107,6 +108,7 @@ class Keeper:
             case_before=evidence.case_before,
             seed=self.settings.seed,
             jitter=self.settings.jitter,
+            execute_cores=self.settings.execute_cores,
             keys=cells(artifact.keys),
             operation=built.case.workload.operation,
             exact=[trial.exact for trial in evidence.trials],
@@ -145,7 +147,7 @@ def replay(folder: Path, settings: Settings) -> tuple[Failure, Outcome]:
     failure, artifact, trials = read_evidence(folder)
     backends = Backends(settings.backend, Simulator(), replace(settings, warm_up=0).xrt)
     if not backends.needs_npu:
-        simulator = Simulator(jitter=failure.jitter, checks=bool(trials))
+        simulator = Simulator(None, failure.jitter, bool(trials), failure.execute_cores)
         backends = replace(backends, simulator=simulator)
     elif not trials:
         raise InputError(f"{folder}: a run with --timing-only leaves no inputs to give an NPU")

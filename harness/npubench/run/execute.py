@@ -125,7 +125,9 @@ class Executor:
     def __init__(self, settings: Settings, backends: Backends | None = None) -> None:
         cache_limit()  # found later, a bad one would fail every row
         profile = None if settings.profile is None else fspath(settings.profile)
-        simulator = Simulator(profile, settings.jitter, checks=not settings.timing_only)
+        simulator = Simulator(
+            profile, settings.jitter, not settings.timing_only, settings.execute_cores
+        )
         self.settings, self.toolchains = settings, Toolchains()
         self.backends = backends or Backends(settings.backend, simulator, settings.xrt)
         with blame("--device"):

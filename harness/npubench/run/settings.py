@@ -95,6 +95,13 @@ class Settings:
     timing_only: bool = _flag(
         False, None, "Simulate without data, and so without checks.", in_command=True, in_terms=True
     )
+    execute_cores: bool = _flag(
+        False,
+        None,
+        "Simulate every instruction of the cores, also in a matmul.",
+        in_command=True,
+        in_terms=True,
+    )
     repeat_check: int = _flag(
         0,
         "N",

@@ -53,7 +53,7 @@ class Diagnosis:
             value, limit = (self.state["locks"][name][evidence] for name in ("value", "limit"))
             guard = "" if limit == LOCK_MAX else ", the number of buffers that it guards"
             return SimulationError(
-                f"{who}: takes {_lock(evidence)} to {value}, outside 0 to {limit}{guard}"
+                f"{who}: takes {name_lock(evidence)} to {value}, outside 0 to {limit}{guard}"
             )
         if stop is Stop.UNWRITTEN:
             offset = evidence * WORD % (L2_BYTES if evidence < L1_START else L1_BYTES)
@@ -128,7 +128,7 @@ class Diagnosis:
             releaser = next(self._releasers(lock), NONE)
             nobody = ", which nothing releases" if releaser == NONE else ""
             value = self.state["locks"]["value"][lock]
-            return f"waits for {_lock(lock)} (now {value}){nobody}", releaser
+            return f"waits for {name_lock(lock)} (now {value}){nobody}", releaser
         record = self.channels[agent]
         if record["phase"] == Phase.IDLE:
             return "has no task left", NONE
@@ -147,6 +147,6 @@ class Diagnosis:
                 yield FIRST_CORE + core_index(tile)
 
 
-def _lock(lock: int) -> str:
+def name_lock(lock: int) -> str:
     tile, number = lock_of(lock)
     return f"lock {number} of {tile}"

@@ -12,7 +12,7 @@ from npubench.npu import xclbin as container
 from npubench.npu.channels import Channel
 from npubench.npu.device import WORD, Tile
 from npubench.simulator.binding import Binding, find_cores
-from npubench.simulator.diagnosis import Diagnosis
+from npubench.simulator.diagnosis import Diagnosis, name_lock
 from npubench.simulator.engine.loop import run
 from npubench.simulator.engine.state import (
     AGENTS,
@@ -26,6 +26,7 @@ from npubench.simulator.engine.state import (
     Stop,
     Work,
     channel_of,
+    core_index,
     core_tile,
 )
 from npubench.simulator.errors import LimitError, SimulationError
@@ -35,12 +36,21 @@ from npubench.simulator.load.register_file import RegisterFile, host_starts
 from npubench.simulator.load.script import Script
 from npubench.simulator.profile import Profile, default_profile
 from npubench.simulator.timing.prices import price_descriptors, step_delays
+from npubench.status import CoreCheck
 
 RELOADED = "the design is loaded again before each launch"
 MAX_SPANS = 1 << 23  # of a timeline
 _TIMELINE_SPANS = 64 * AGENTS  # between two hand-overs
 
 Agent = Channel | Tile | Literal["control code"]  # a tile stands for its core
+
+
+class Stalls(NamedTuple):
+    """The ns that a core has lost in a launch, up to its last work."""
+
+    locks: float
+    banks: float  # these are part of the time that it is busy
+    streams: float  # its stream ports and cascades
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,10 @@ class Launch:
     busy_ns: Mapping[Agent, float]  # of those that did any work
     dram_busy_ns: float
     timeline: NDArray[np.void]  # spans of work, if they were asked for; see `agent_of`
+    stalls: Mapping[Tile, Stalls]
+    core_check: CoreCheck | None  # None without cores
+    kernel_cycles: int | None = None
+    notes: tuple[str, ...] = ()  # on how the cores were simulated
 
 
 class FirstLaunch(NamedTuple):
@@ -78,6 +92,7 @@ class Machine:
         profile: Profile | None = None,
         jitter: int | None = None,
         binding: Binding | None = None,
+        execute_cores: bool = False,
     ):
         header, self._operations = txn.decode(insts)
         self._device = header.device
@@ -163,7 +178,18 @@ def _play(array: Array, script: Script, host: NDArray[np.uint32] | None, timelin
         busy_ns={agent_of(number): ns for number, ns in enumerate(busy_ns) if ns},
         dram_busy_ns=float(state["dram"]["busy_ns"]),
         timeline=spans,
+        stalls={tile: _stalls(state["cores"][core_index(tile)]) for tile in array.cores},
+        core_check=CoreCheck.ASSUMED if array.cores else None,
     )
+
+
+def _stalls(core: np.void) -> Stalls:
+    return Stalls(*(float(core[f"{cause}_wait_ns"]) for cause in ("lock", "bank", "stream")))
+
+
+def awaited(lock: int) -> str:
+    """What a core waits for in a span of a timeline."""
+    return name_lock(lock)
 
 
 def agent_of(number: int) -> Agent:
@@ -191,7 +217,7 @@ def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
             state["span_count"] = 0
             if span_count > MAX_SPANS:
                 raise LimitError(f"the timeline passes the simulator's limit of {MAX_SPANS} spans")
-        if stop is Stop.ARITHMETIC:
+        if stop is Stop.CORE:
             array.compute(int(state["culprit"]))
         elif stop is Stop.QUIET and state["ended_at"] < 0:
             raise Diagnosis(array, work).deadlock()

@@ -55,6 +55,8 @@ class Row:
     bytes_read: int | None = None
     bytes_written: int | None = None
     bank_conflicts: int | None = None
+    core_check: str | None = None
+    kernel_cycles: int | None = None
     rewrites: Mapping[str, int] = field(default_factory=dict)  # by strategy key
     binary_hash: str | None = None
     launch_hash: str | None = None

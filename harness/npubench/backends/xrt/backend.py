@@ -66,6 +66,7 @@ class Hardware:
             "predicted_us": launch.latency_us,
             "bytes_read": launch.bytes_read,
             "bytes_written": launch.bytes_written,
+            "kernel_cycles": launch.kernel_cycles,
             "timing_profile": machine.profile.name,
         }
         warnings = "\n".join(f"warning: {text}" for text in launch.warnings)

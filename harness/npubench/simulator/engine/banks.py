@@ -9,6 +9,7 @@ from npubench.simulator.engine.data import word_at
 from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.engine.state import (
     CHANNELS_PER_TILE,
+    L1_BANKS,
     L1_START,
     OUTPUT,
     Phase,
@@ -19,7 +20,6 @@ _SAMPLES = 8
 _GOLDEN = 0.6180339887  # spreads the samples so that they keep step with no stride
 _ACCESS_WORDS = L2_BANK_WIDTH // WORD
 _L1_BANK_WORDS = L1_BANK_BYTES // WORD
-_L1_BANKS = 4
 _HALF = 0.5  # an L1 bank is two halves, and an access takes one of them
 
 
@@ -73,7 +73,7 @@ def _current_bank(operand: Record) -> int:
 
 
 @compiled
-def _stall(state: Record, core: Record, conflicts: float) -> None:
+def stall(state: Record, core: Record, conflicts: float) -> None:
     state.bank_conflicts += conflicts
     core.stall_ns += conflicts * state.cycle_ns
 
@@ -87,14 +87,19 @@ def note_conflicts(state: Record, work: Work, agent: int) -> float:
         return 0.0
     if channel.address < L1_START:
         return _l2_conflicts(state, work, agent)
-    core = state.cores[(channel.address - L1_START) // (_L1_BANKS * _L1_BANK_WORDS)]
+    index = (channel.address - L1_START) // (L1_BANKS * _L1_BANK_WORDS)
+    if index >= len(state.cores):  # the FIFO of a core's stream port
+        return 0.0
+    core = state.cores[index]
     if core.phase == Phase.BUSY.value:
         bank = (channel.address + descriptor.length // 2) // _L1_BANK_WORDS
         overlap = max(0.0, min(core.due - source.started_at, source.duration))
         accesses = overlap / state.cycle_ns * _access_rate(state, descriptor, source)
-        for index in range(OUTPUT):
-            if _current_bank(core.operands[index]) == bank:
-                _stall(state, core, accesses * core.access_rate * _HALF)
+        counted_rate = core.bank_rates[(bank - L1_START // _L1_BANK_WORDS) % L1_BANKS]
+        stall(state, core, accesses * counted_rate * _HALF)
+        for operand in range(OUTPUT):
+            if _current_bank(core.operands[operand]) == bank:
+                stall(state, core, accesses * core.access_rate * _HALF)
     return 0.0
 
 
@@ -102,4 +107,4 @@ def note_conflicts(state: Record, work: Work, agent: int) -> float:
 def note_operand_conflicts(state: Record, core: Record) -> None:
     """For a trip that is beginning: the core loads A and B in the same cycles."""
     if _current_bank(core.operands[0]) == _current_bank(core.operands[1]):
-        _stall(state, core, core.trip_ns / state.cycle_ns * core.access_rate**2)
+        stall(state, core, core.trip_ns / state.cycle_ns * core.access_rate**2)

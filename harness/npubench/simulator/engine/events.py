@@ -74,6 +74,13 @@ def record_busy(
 ) -> None:
     """The agent has been busy from `start` until now."""
     state.agents[agent].busy_ns += state.now - start
+    record_span(state, work, agent, start, descriptor, words)
+
+
+@compiled
+def record_span(
+    state: Record, work: Work, agent: int, start: float, descriptor: int, words: int
+) -> None:
     if work.timeline.size:
         span = work.timeline[state.span_count]
         span.agent, span.descriptor, span.words = agent, descriptor, words

@@ -16,6 +16,7 @@ from npubench.npu.device import (
     CORE_ROWS,
     DEVICES,
     FIRST_CORE_ROW,
+    L1_BANK_BYTES,
     L1_BYTES,
     L2_BYTES,
     RESOURCES,
@@ -49,6 +50,9 @@ CHUNK_WORDS = 2048  # a stream moves this many at a time, which stays in the hos
 L1_START = COLUMNS * L2_BYTES // WORD  # on-chip memory is one array: every L2, then every L1
 MEMORY_WORDS = L1_START + COLUMNS * CORE_ROWS * L1_BYTES // WORD
 OUTPUT = 2  # a core's operands are two inputs and this
+L1_BANKS = L1_BYTES // L1_BANK_BYTES
+MAX_ACTIONS = 64  # that a core's program hands over at once
+FIRST_FIFO_LOCK = RESOURCES[Kind.CORE].locks  # from here, a core tile's locks stand for its FIFOs
 
 
 def channel_id(channel: Channel) -> int:
@@ -111,7 +115,7 @@ class Stop(IntEnum):
 
     RUNNING = 0
     QUIET = 1  # nothing is left to happen
-    ARITHMETIC = 2  # a core has gathered operands to be multiplied
+    CORE = 2  # a core has gathered operands to be multiplied, or needs its program run further
     TIMELINE_FULL = 3
     QUEUE_FULL = 4
     BD_IN_USE = 5
@@ -172,10 +176,20 @@ _LOCK = _record(*_ints("value limit taken waiter"), ("clocks", _CLOCK, (LOCK_MAX
 _OPERAND = _record(
     *_ints("acquire release words depth turn log checked"), ("addresses", np.int64, (MAX_DEPTH,))
 )
+# A core works for some time, and then acquires or releases a lock, unless that is NONE.
+_ACTION = _record(*_floats("work_ns conflicts"), *_ints("lock acquires value"))
 _CORE = _record(
-    *_ints("phase held trip trips logged batch"),  # held: operands whose lock it has
+    *_ints("phase runs_code stall_cycles"),
+    *_floats("stall_ns started_at due waiting_since"),
+    *_floats("lock_wait_ns stream_wait_ns bank_wait_ns"),  # in this launch
+    ("bank_rates", np.float64, (L1_BANKS,)),  # accesses a cycle, counted from its code
+    # A core that runs its code:
+    *_ints("next_action action_count"),
+    ("actions", _ACTION, (MAX_ACTIONS,)),
+    # A core that follows a behaviour:
+    *_ints("held trip trips outputs logged batch"),  # held: operands whose lock it has
     *_ints("trip_work output_work"),
-    *_floats("trip_ns output_ns stall_ns started_at due access_rate"),
+    *_floats("trip_ns output_ns trip_conflicts access_rate"),
     ("operands", _OPERAND, (OUTPUT + 1,)),
 )
 _AGENT = _record(*_ints("lock next_waiter"), *_floats("busy_ns"), ("clock", _CLOCK))

@@ -61,7 +61,7 @@ class Array:
         self.route_faults: dict[int, str] = {}
         self._routed: set[Channel] = set()
         state = self.state
-        state["cycle_ns"] = profile.cycle_ns
+        state["cycle_ns"], state["cores"]["waiting_since"] = profile.cycle_ns, -1
         state["dram"]["duplex"] = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
         if jitter is not None:
             state["jitter"] = _JITTER
@@ -82,6 +82,9 @@ class Array:
         state["work_left"] = allowed_work
         state["ended_at"] = state["paying_since"] = -1
         state["agents"]["busy_ns"] = state["channels"]["ready_at"] = 0
+        cores = state["cores"]
+        cores["lock_wait_ns"] = cores["stream_wait_ns"] = cores["bank_wait_ns"] = 0
+        cores["waiting_since"] = np.minimum(cores["waiting_since"], 0)
         state["tokens"]["claimed"] = state["tokens"]["issued"]
         dram = state["dram"]
         dram["updated_at"] = dram["busy_ns"] = dram["progress"] = 0
