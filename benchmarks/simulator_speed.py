@@ -36,7 +36,7 @@ def simulate(artifact, trial):
     checker = Checker(artifact)
     buffers = checker.buffers(trial)
     launch = Simulator().machine(artifact).launch(buffers)
-    checker.judge(trial, buffers[artifact.output_argument])
+    checker.judge(trial, buffers.__getitem__)
     assert checker.outcome().status == "ok"
     return launch
 

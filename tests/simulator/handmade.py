@@ -81,10 +81,19 @@ class Binary:
     def receive(self, length, channel=WRITE, number=15, argument=1, runs=1, **fields):
         self.send(length, channel, number, argument, runs, token=True, **fields)
 
-    def machine(self, jitter=None):
+    def files(self):
         image = pdi.wrap(cdo.encode(self.static))
         insts = txn.encode(txn.Header.for_device(self.device), self.control)
-        return Machine(xclbin.encode(Partition(image, 4, (1,))), insts, jitter=jitter)
+        return xclbin.encode(Partition(image, 4, (1,))), insts
+
+    def save(self, folder):
+        paths = folder / "design.xclbin", folder / "insts.bin"
+        for path, content in zip(paths, self.files(), strict=True):
+            path.write_bytes(content)
+        return paths
+
+    def machine(self, jitter=None):
+        return Machine(*self.files(), jitter=jitter)
 
     def run(self, words_in=64, words_out=64, jitter=None):
         """Argument 0 holds 0, 1, 2, ..., so the output lists the addresses that were read."""

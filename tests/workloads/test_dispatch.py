@@ -56,7 +56,7 @@ def test_it_is_known_by_its_text_without_comments_and_spacing():
         (LOGARITHM.replace("64x", "?x"), "dynamic shape"),
         (LOGARITHM.replace("f32", "f64"), "f64 is not supported"),
         (LOGARITHM.replace("math.log", "math.nothing"), "line 2"),
-        ("func.func @f(%a: tensor<4xi8>) { return }", "return exactly one"),
+        ("func.func @f(%a: tensor<4xi8>) { return }", "must return a result"),
     ],
 )
 def test_what_cannot_be_launched_is_refused(text, cause):

@@ -1,6 +1,6 @@
 """Host buffers for a launch, and the verdicts on what the launches leave in them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from npubench.workloads.check import Judgement, check, poison
 from npubench.workloads.trials import Trial
 
 _UNCHECKED = "not checked: unless kernel_repeats is 1, the output is not the workload's result"
+_UNDESCRIBED = "not checked: nothing says what it computes, so it ran on zeros; give the key mlir"
 
 
 class Checker:
@@ -36,28 +37,37 @@ class Checker:
         """In the kernel's order. The output is wrong wherever the launch does not write."""
         self.launches += 1
         self._recent = (*self._recent[-1:], trial)
-        operands = zip(self._artifact.buffers, (*trial.inputs, poison(trial)), strict=True)
+        contents = *trial.inputs, *map(poison, trial.by_output)
+        operands = zip(self._artifact.buffers, contents, strict=True)
         stored = [storage.to_buffer(operand) for storage, operand in operands]
         return [
             stored[argument] if isinstance(argument, int) else np.zeros(argument.nbytes, np.uint8)
             for argument in self._artifact.arguments
         ]
 
-    def judge(self, trial: Trial, output: NDArray[np.uint8]) -> None:
-        """`output` is what the latest launch left."""
-        if self._artifact.arithmetic is None:
+    def judge(self, trial: Trial, read: Callable[[int], NDArray[np.uint8]]) -> None:
+        """`read` gives what the latest launch left in one of the kernel's arguments."""
+        artifact, outputs = self._artifact, trial.by_output
+        if artifact.arithmetic is None:
             return
-        actual = self._artifact.buffers[-1].from_buffer(output)
-        previous = next(iter(self._recent[:-1]), None)
-        verdict = check(trial, actual, self._artifact.arithmetic, previous)
-        self._verdicts.append(verdict)
-        if not verdict.ok and not self.has_failed:
-            self._first_wrong = verdict.message, Evidence(self._recent, self.launches, actual)
+        verdicts = []
+        for number, output in enumerate(outputs):
+            operand = len(trial.inputs) + number
+            actual = artifact.buffers[operand].from_buffer(read(artifact.arguments.index(operand)))
+            previous = next((earlier.by_output[number] for earlier in self._recent[:-1]), None)
+            verdict = check(output, actual, artifact.arithmetic, previous)
+            verdicts.append(verdict)
+            if not verdict.ok and not self.has_failed:
+                message = f"in output{number}, " * (len(outputs) > 1) + verdict.message
+                self._first_wrong = message, Evidence(self._recent, self.launches, actual)
+        wrong = sum(verdict.wrong for verdict in verdicts)
+        self._verdicts.append(Judgement(wrong, max(v.max_abs_error for v in verdicts), ""))
 
     def outcome(self) -> Outcome:
         figures = self._figures()
         if self._first_wrong is None:
-            return Outcome(Status.OK, "" if self._verdicts else _UNCHECKED, figures=figures)
+            unchecked = _UNCHECKED if self._artifact.buffers else _UNDESCRIBED
+            return Outcome(Status.OK, "" if self._verdicts else unchecked, figures=figures)
         message, evidence = self._first_wrong
         rate = f"{self._failures} of {len(self._verdicts)} checked launches are wrong"
         rate += f" ({100 * self._failures / len(self._verdicts):.3g}%)"

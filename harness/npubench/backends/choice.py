@@ -32,11 +32,9 @@ class Destination:
     def simulated_because(self) -> str | None:
         return None if self.is_npu else self.obstacle
 
-    def refusal(self, not_simulated: str | None = None) -> Outcome | None:
+    def refusal(self) -> Outcome | None:
         """The outcome of a binary that is never launched here."""
-        if self.is_npu:
-            return Outcome(Status.SKIPPED, self.obstacle) if self.obstacle else None
-        return Outcome(Status.SKIPPED, f"not simulated: {not_simulated}") if not_simulated else None
+        return Outcome(Status.SKIPPED, self.obstacle) if self.is_npu and self.obstacle else None
 
 
 @dataclass(frozen=True)

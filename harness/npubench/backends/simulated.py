@@ -102,7 +102,7 @@ class Simulator:
             start = time.perf_counter()
             launches.append(machine.launch(buffers))
             seconds.append(time.perf_counter() - start)
-            checker.judge(trial, buffers[artifact.output_argument])
+            checker.judge(trial, buffers.__getitem__)
         checked = checker.outcome()
         if not trials:
             start = time.perf_counter()

@@ -19,7 +19,7 @@ from npubench.npu.errors import FormatError
 from npubench.npu.parameters import CoreParameters
 from npubench.npu.stream_files import control_stream
 from npubench.npu.xclbin import Partition
-from npubench.workloads.operations import Computation
+from npubench.workloads.operations import Computation, Opaque
 
 MAX_FILE_MIB = 4 * txn.MAX_BYTES >> 20  # room for the longest control stream, as hex text
 MAX_UNUSED_BYTES = 2**30
@@ -43,7 +43,7 @@ class Unused:
     nbytes: int
 
 
-Argument = int | Unused  # a number counts the operands: the inputs, and then the output
+Argument = int | Unused  # a number counts the operands: the inputs, and then the outputs
 
 
 def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
@@ -105,15 +105,16 @@ def check_description(keys: Mapping[str, Any], operation: Computation, binaries:
 def arguments_of(args: str | None, operation: Computation) -> tuple[Argument, ...]:
     """The kernel's buffers in order. `args` is spelled canonically."""
     names = {n.lower(): i for i, known in enumerate(operation.argument_names) for n in known}
-    *inputs, output = (known[0] for known in operation.argument_names)
-    spelled, operands = f"{', '.join(inputs)} and {output}", list(range(len(inputs) + 1))
+    listed = ", ".join(known[0] for known in operation.argument_names)
+    spelled = " and ".join(listed.rsplit(", ", 1))
+    operands = list(range(len(operation.argument_names)))
     if args is None:
         return tuple(operands)
     found: list[Argument] = []
     for word in args.lower().split(","):
         if word in names:
             found.append(names[word])
-        elif re.fullmatch("[0-9]{1,10}", word) and 0 < int(word) <= MAX_UNUSED_BYTES:
+        elif _is_size(word):
             found.append(Unused(int(word)))
         else:
             raise InputError(
@@ -123,3 +124,18 @@ def arguments_of(args: str | None, operation: Computation) -> tuple[Argument, ..
     if sorted(argument for argument in found if isinstance(argument, int)) != operands:
         raise InputError(f"args '{args}' must name {spelled} once each")
     return tuple(found)
+
+
+def known_by_sizes(args: str) -> Opaque:
+    """The operation of a binary that has only `args` to describe it."""
+    for word in args.split(","):
+        if not _is_size(word):
+            raise InputError(
+                f"args '{args}': '{word}' is no size of a buffer (1 to {MAX_UNUSED_BYTES:,} "
+                "bytes), and no shape or mlir says what else it could name"
+            )
+    return Opaque(tuple(map(int, args.split(","))))
+
+
+def _is_size(word: str) -> bool:
+    return bool(re.fullmatch("[0-9]{1,10}", word)) and 0 < int(word) <= MAX_UNUSED_BYTES

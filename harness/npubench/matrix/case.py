@@ -28,7 +28,7 @@ class Case:
     """`asked` has the keys that the user gave and that mean something to the workload.
 
     With `mlir` or `xclbin`, it also has every key that the file settles.
-    Only a dispatch has no `op` and `shape` in it.
+    Only a dispatch and an unchecked binary have no `op` and `shape` in it.
     """
 
     workload: Workload

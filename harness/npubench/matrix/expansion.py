@@ -11,7 +11,7 @@ from math import prod
 from pathlib import Path
 
 from npubench.errors import InputError, blame
-from npubench.matrix.binaries import Binaries, check_description, read_binaries
+from npubench.matrix.binaries import Binaries, check_description, known_by_sizes, read_binaries
 from npubench.matrix.case import Case
 from npubench.matrix.keys import FILE_KEYS, IREE_AMD_AIE, OPS, Keys, applicable_keys, cells
 from npubench.matrix.models import Entry, assemble
@@ -19,9 +19,10 @@ from npubench.matrix.reading import Matrix, Table, is_mlir
 from npubench.matrix.spelling import Value
 from npubench.matrix.subjects import Subject, file_subjects
 from npubench.workloads.operations import NO_SHAPE, Operation, operation_of
-from npubench.workloads.workload import Occurrence, Workload, from_operation
+from npubench.workloads.workload import Occurrence, Workload, from_operation, without_function
 
 MAX_CASES = 250_000
+_SUBJECTS = {"op", "shape", "pattern", "mlir"}  # each can say what is computed
 
 _log = logging.getLogger(__name__)
 
@@ -138,8 +139,17 @@ def _sources(table: Table, explicit: Table) -> Iterator[tuple[Table, Binaries | 
 
 def _subjects(table: Table, explicit: Table) -> Iterator[Subject]:
     """The keys that say what is computed, one op at a time."""
-    if "mlir" in table:
+    if _has_only_sizes(table, explicit):
+        for args in table["args"]:
+            workload = without_function(known_by_sizes(str(args)))
+            yield Subject({"args": (args,)}, Occurrence(workload))
+    elif "mlir" in table:
         yield from file_subjects(table, explicit)
+    elif "xclbin" in table and not table.keys() & _SUBJECTS:
+        raise InputError(
+            "say what the binary computes, with mlir or shape, or give only the sizes of its "
+            'buffers in bytes, as in args = "4096,4096"'
+        )
     elif "op" in table:
         for op in table["op"]:
             yield Subject({"op": (op,)})
@@ -150,6 +160,14 @@ def _subjects(table: Table, explicit: Table) -> Iterator[Subject]:
     else:
         for shape in table["shape"]:
             yield Subject({"op": (_obvious_op(shape, table, explicit),), "shape": (shape,)})
+
+
+def _has_only_sizes(table: Table, explicit: Table) -> bool:
+    """What [axes] says of the other workloads does not describe a binary that names no operand."""
+    if not {"xclbin", "args"} <= table.keys() or explicit.keys() & _SUBJECTS:
+        return False
+    names_operands = any(re.search("[A-Za-z]", str(args)) for args in table["args"])
+    return not (names_operands and table.keys() & _SUBJECTS)
 
 
 def _obvious_op(shape: Value, table: Table, explicit: Table) -> str:

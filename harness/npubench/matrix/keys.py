@@ -113,6 +113,7 @@ _OF_OP["dispatch"] = _OF_OP["matmul"] - {
     *("op", "shape", "dtype", "out_dtype", "a_layout", "b_layout"),
     *("tile", "block", "kernel"),
 }
+_OF_OP["binary"] = {"name", "toolchain", "xclbin", "insts", "args", "device"}
 _DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
 
@@ -123,6 +124,8 @@ def applicable_keys(op: str, toolchain: Value) -> set[str]:
         return keys - (_PREBUILT_ONLY - {"block"}) - _OF_OUR_TILING
     keys -= _IREE_ONLY
     if toolchain == "prebuilt":
+        if op == "dispatch":  # whose cores have no blocks, but may compute in block floats
+            keys = keys - {"block_order"} | {"kernel"}
         return keys - (COMPILER_KEYS.keys() - _DESCRIBING_A_BINARY)
     return keys - _PREBUILT_ONLY
 

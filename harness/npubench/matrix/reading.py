@@ -12,7 +12,7 @@ from pathlib import Path
 from npubench.errors import InputError, blame
 from npubench.files import read_text
 from npubench.matrix.keys import KEYS, PATH_KEYS, Key, as_text
-from npubench.matrix.spelling import Numbers, Text, Value, fold, suggestion
+from npubench.matrix.spelling import Numbers, Text, Value, Words, fold, suggestion
 
 MAX_FILE_MIB = 8
 NO_MATRIX = "none"  # the name under which the overrides alone describe a workload
@@ -135,12 +135,14 @@ def _table(table: object, folder: Path) -> Table:
 
 
 def _values(key: Key, written: object) -> tuple[Value, ...]:
-    items = list(written) if isinstance(written, list | tuple | range) else [written]
+    items: list[object] = list(written) if isinstance(written, list | tuple | range) else [written]
     if not items:
         raise InputError(f"{key.name} is an empty list, which leaves nothing to run")
     if isinstance(key.kind, Numbers) and len(items) > 1 and all(type(i) is int for i in items):
         joined = key.kind.separator.join(map(str, items))
         _log.warning('%s = %s is a sweep; for one tuple write "%s"', key.name, items, joined)
+    if isinstance(key.kind, Words) and all(as_text(item).isalnum() for item in items):
+        items = [",".join(map(as_text, items))]  # single words are one list, and no sweep
     values = []
     for item in items:
         with blame(f"bad {key.name} '{as_text(item)}'"):

@@ -126,7 +126,8 @@ def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidenc
     (folder / "insts.bin").write_bytes(artifact.insts)
     for number, trial in enumerate(evidence.trials, 1):
         names = _array_names(number, failure.operation)
-        for name, array in zip(names, (*trial.inputs, trial.expected), strict=True):
+        expected = [output.expected for output in trial.by_output]
+        for name, array in zip(names, (*trial.inputs, *expected), strict=True):
             _save(folder / name, array)
     if evidence.output is not None:
         _save(folder / "actual.npy", evidence.output)
@@ -134,7 +135,8 @@ def _write(folder: Path, failure: Failure, artifact: Artifact, evidence: Evidenc
 
 
 def _array_names(number: int, operation: Computation) -> Iterator[str]:
-    return (f"trial{number}-{name}.npy" for name in (*operation.input_names, "expected"))
+    outputs = (f"expected{index or ''}" for index in range(len(operation.output_tensors)))
+    return (f"trial{number}-{name}.npy" for name in (*operation.input_names, *outputs))
 
 
 def _save(path: Path, array: NDArray[Any]) -> None:
@@ -179,8 +181,10 @@ def read_evidence(folder: Path) -> tuple[Failure, Artifact, list[Trial]]:
     trials = []
     for number, exact in enumerate(failure.exact, 1):
         files = zip(_array_names(number, failure.operation), failure.buffers, strict=True)
-        *inputs, expected = (_load(folder / name, storage) for name, storage in files)
-        trials.append(Trial(failure.operation, tuple(inputs), expected, exact))
+        arrays = tuple(_load(folder / name, storage) for name, storage in files)
+        inputs = len(failure.operation.input_shapes)
+        expected, *others = arrays[inputs:] or [np.empty(0)]
+        trials.append(Trial(failure.operation, arrays[:inputs], expected, exact, tuple(others)))
     return failure, artifact, trials
 
 
@@ -196,7 +200,7 @@ def _read_record(path: Path) -> Failure:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"
         raise InputError(f"{path}: {place}: {first['msg']}") from None
-    operands = list(range(len(failure.operation.input_shapes) + 1))
+    operands = list(range(len(failure.operation.tensors)))
     named = sorted(argument for argument in failure.arguments if isinstance(argument, int))
     if len(failure.buffers) != len(operands) or named != operands:
         raise InputError(f"{path}: buffers and arguments must have each operand once")

@@ -193,7 +193,7 @@ class Executor:
             yield _Variant(result, is_default, destination)
 
     def _without_launch(self, built: Built, destination: Destination) -> Outcome | None:
-        if refusal := destination.refusal(built.artifact.not_simulated):
+        if refusal := destination.refusal():
             return refusal
         if destination.is_npu or not (key := self._trials_key(built.case.workload)):
             return None

@@ -41,14 +41,13 @@ class Artifact:
 
     xclbin: bytes
     insts: bytes
-    buffers: tuple[Storage, ...]  # of the inputs and then the output
+    buffers: tuple[Storage, ...]  # of the inputs and then the outputs
     arguments: tuple[Argument, ...]  # the order in which the kernel takes them
     arithmetic: Arithmetic | None  # None if the design does not compute the workload's result
     keys: Keys  # the case's keys, defaults resolved
     padded_shape: tuple[int, ...]
     binding: Binding | None = None  # for the simulator, if the cores have no parameter block
     not_runnable: str | None = None  # why it cannot go to an NPU
-    not_simulated: str | None = None  # why it cannot go to the simulator
     rewrites: Mapping[str, int] | None = field(default_factory=dict)  # None if not counted
     compile_s: float | None = None
     stages: Stages = ()  # the DMA program after each pass
@@ -61,10 +60,6 @@ class Artifact:
     @property
     def argument_bytes(self) -> list[int]:
         return [(self.buffers[a] if isinstance(a, int) else a).nbytes for a in self.arguments]
-
-    @property
-    def output_argument(self) -> int:
-        return self.arguments.index(len(self.buffers) - 1)
 
     @cached_property
     def launch_hash(self) -> str:

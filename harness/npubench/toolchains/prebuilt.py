@@ -17,9 +17,8 @@ from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import CoreParameters
 from npubench.simulator.binding import CopyBinding, MatmulBinding
 from npubench.toolchains.interface import Artifact, Toolchain, arithmetic_of
-from npubench.workloads.check import Arithmetic
 from npubench.workloads.operations import Computation, Matmul, Pack
-from npubench.workloads.storage import plain_buffers
+from npubench.workloads.storage import Storage, plain_buffers
 
 _log = logging.getLogger(__name__)
 
@@ -40,9 +39,11 @@ class Prebuilt(Toolchain):
         artifact = Artifact(
             xclbin=case.binaries.xclbin,
             insts=case.binaries.insts,
-            buffers=plain_buffers(operation),
+            buffers=tuple(map(_in_whole_words, plain_buffers(operation))),
             arguments=arguments_of(keys.get("args"), operation),
-            arithmetic=Arithmetic(),
+            arithmetic=arithmetic_of(keys.get("kernel"), None)
+            if operation.output_tensors
+            else None,
             keys=keys,
             padded_shape=operation.shape,
             not_runnable=self.why_not_runnable(case),
@@ -54,14 +55,20 @@ class Prebuilt(Toolchain):
         return with_cores_bound(artifact, operation)
 
 
+def _in_whole_words(storage: Storage) -> Storage:
+    """No DMA moves less than a word, so a short vector, such as one sum of bf16, is padded."""
+    if len(storage.shape) > 1:
+        return storage
+    spare = -storage.nbytes % WORD // storage.dtype.bytes
+    return replace(storage, padded_shape=(storage.shape[0] + spare,))
+
+
 def with_cores_bound(artifact: Artifact, operation: Computation) -> Artifact:
     """Tells the simulator and the check what the cores do, from the artifact's keys."""
     if not operation.uses_cores:
         return replace(artifact, binding=CopyBinding())
     if not isinstance(operation, Matmul):
-        cause = operation.why_unsupported or f"this is a {operation.op}"
-        reason = f"the simulator's cores compute only a plain matmul, and {cause}"
-        return replace(artifact, not_simulated=reason)
+        return artifact  # only their machine code can say
     keys: dict[str, Any] = dict(artifact.keys)
     # Most public binaries hold mlir-aie's stock kernel.
     is_scalar = keys.get("block") == (1, 1, 1) or operation.dtype in (DType.F32, DType.I32)

@@ -1,7 +1,8 @@
 """A function that is no single known operation, such as a matmul with a bias."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _BLOCK_FLOAT_TOLERANCE = 2.0**-3
 
 @dataclass(frozen=True)
 class Dispatch(BaseOperation):
-    """It comes only from a file, and is known by its signature. Only iree-amd-aie takes it."""
+    """It comes only from a file, and is known by its signature. Our compiler does not take it."""
 
     input_shapes: tuple[Shape, ...]
     input_dtypes: tuple[DType, ...]
@@ -33,6 +34,7 @@ class Dispatch(BaseOperation):
     precision: DType | None  # the narrowest float that it computes in
     digest: str  # of its text
     why_unsupported: str
+    other_outputs: tuple[tuple[Shape, DType], ...] = ()
 
     op = "dispatch"
     uses_cores = True
@@ -43,7 +45,7 @@ class Dispatch(BaseOperation):
 
     @property
     def dtype(self) -> DType:
-        return self.input_dtypes[0]
+        return self.input_dtypes[0] if self.input_dtypes else self.out_dtype
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -60,6 +62,26 @@ class Dispatch(BaseOperation):
     @property
     def input_names(self) -> tuple[str, ...]:
         return tuple(f"input{index}" for index in range(len(self.input_shapes)))
+
+    @property
+    def argument_names(self) -> Sequence[Sequence[str]]:
+        """An operand also answers to the letter of its place, as those of a matmul do."""
+        names = [
+            *_numbered(("input", "in"), len(self.input_shapes)),
+            *_numbered(("output", "out"), len(self.output_tensors)),
+        ]
+        return [(*known, *ascii_lowercase[place : place + 1]) for place, known in enumerate(names)]
+
+    @property
+    def output_tensors(self) -> list[tuple[Shape, DType]]:
+        return [(self.output_shape, self.out_dtype), *self.other_outputs]
+
+    @property
+    def by_output(self) -> Sequence[BaseOperation]:
+        return [
+            replace(self, output_shape=shape, out_dtype=dtype, other_outputs=())
+            for shape, dtype in self.output_tensors
+        ]
 
     @property
     def input_tensors(self) -> list[tuple[Shape, DType]]:
@@ -91,3 +113,9 @@ class Dispatch(BaseOperation):
 
     def mismatch_tile(self, core_tile: tuple[int, int] | None) -> Shape:
         return (32, 32)[-len(self.shape) :]
+
+
+def _numbered(words: tuple[str, ...], count: int) -> list[tuple[str, ...]]:
+    """The only one of its kind needs no number."""
+    bare = words if count == 1 else ()
+    return [(*bare, *(f"{word}{number}" for word in words)) for number in range(count)]

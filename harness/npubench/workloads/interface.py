@@ -32,6 +32,13 @@ class Trial:
     inputs: Operands = field(repr=False)
     expected: NDArray[Any] = field(repr=False)
     exact: bool  # otherwise the output may differ by the operation's tolerance
+    others: Operands = field(default=(), repr=False)  # expected too, if there are more outputs
+
+    @property
+    def by_output(self) -> list["Trial"]:
+        """A trial of one output for each that the operation has."""
+        outputs = zip(self.operation.by_output, (self.expected, *self.others), strict=False)
+        return [Trial(operation, self.inputs, each, self.exact) for operation, each in outputs]
 
 
 class BaseOperation:
@@ -40,11 +47,6 @@ class BaseOperation:
     uses_cores: ClassVar[bool] = False
     needs_shape: ClassVar[bool] = True  # otherwise its other keys imply one
     why_unsupported: str | None = None  # if it is no operation that our compiler knows
-    # What the key `args` may call each input and the output. Messages use the first of each.
-    argument_names: ClassVar[Sequence[Sequence[str]]] = (
-        ("input", "in", "a"),
-        ("output", "out", "b", "c"),
-    )
 
     if TYPE_CHECKING:  # each subclass has these, as fields or as properties
 
@@ -81,13 +83,27 @@ class BaseOperation:
         return ("input",)
 
     @property
+    def argument_names(self) -> Sequence[Sequence[str]]:
+        """What the key `args` may call each input and output. Messages use the first of each."""
+        return ("input", "in", "a"), ("output", "out", "b", "c")
+
+    @property
     def input_tensors(self) -> list[tuple[Shape, DType]]:
         return [(shape, self.dtype) for shape in self.input_shapes]
 
     @property
+    def output_tensors(self) -> list[tuple[Shape, DType]]:
+        return [(self.output_shape, self.out_dtype)]
+
+    @property
+    def by_output(self) -> Sequence["BaseOperation"]:
+        """For each output, an operation that has only that one."""
+        return [self]
+
+    @property
     def tensors(self) -> list[tuple[Shape, DType]]:
-        """The inputs and then the output, before any padding."""
-        return [*self.input_tensors, (self.output_shape, self.out_dtype)]
+        """The inputs and then the outputs, before any padding."""
+        return [*self.input_tensors, *self.output_tensors]
 
     @property
     def tensor_bytes(self) -> list[int]:

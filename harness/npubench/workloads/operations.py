@@ -11,15 +11,16 @@ from npubench.errors import InputError
 from npubench.workloads.dispatch import Dispatch
 from npubench.workloads.interface import Shape
 from npubench.workloads.matmul import Matmul
+from npubench.workloads.opaque import Opaque
 from npubench.workloads.pack import Pack
 from npubench.workloads.transfer import Transfer
 
-__all__ = ["Dispatch", "Matmul", "Pack", "Shape", "Transfer"]
+__all__ = ["Dispatch", "Matmul", "Opaque", "Pack", "Shape", "Transfer"]
 
 NO_SHAPE = 'there is nothing to run: give a shape, such as "512x512x512", or mlir'
 
 Operation = Matmul | Pack | Transfer
-Computation = Operation | Dispatch
+Computation = Operation | Dispatch | Opaque
 
 OPERATIONS: dict[str, type[Operation]] = {
     "matmul": Matmul,

@@ -1,9 +1,6 @@
 """Reads a file that is one function, to be run as it stands. `model.py` reads any other."""
 
-import hashlib
-import re
 from dataclasses import replace
-from math import prod
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +10,6 @@ from npubench.errors import InputError, blame
 from npubench.files import read_text
 from npubench.npu.dtypes import DType
 from npubench.workloads.contraction import is_matmul, read_matmul
-from npubench.workloads.interface import MAX_ELEMENTS
 from npubench.workloads.ir_queries import (
     IrValue,
     Op,
@@ -26,15 +22,15 @@ from npubench.workloads.ir_queries import (
     is_narrowing,
     is_zero,
     name_of,
-    ops_within,
     producer,
     shape_of,
     symbol_of,
     tensor_type,
 )
-from npubench.workloads.operations import Dispatch, Operation, Pack, Shape
+from npubench.workloads.operations import Operation, Pack, Shape
 from npubench.workloads.parsing import modernise, parse
-from npubench.workloads.workload import FunctionArgument, Workload, from_operation, inputs_in_order
+from npubench.workloads.signature import read_dispatch
+from npubench.workloads.workload import FunctionArgument, Workload, from_operation
 
 _MOVES: dict[str, Literal["pack", "unpack", "copy"]] = {
     "linalg.pack": "pack",
@@ -65,8 +61,7 @@ def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload
         except InputError as error:
             if not any_dispatch:
                 raise
-            dispatch = _read_dispatch(function, mlir, why_unsupported=str(error))
-    return Workload(dispatch, mlir, symbol_of(function), inputs_in_order(dispatch), origin)
+            return read_dispatch(function, mlir, origin, why_unsupported=str(error))
 
 
 def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
@@ -107,43 +102,6 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
     )
     reference = None if is_reference else from_operation(operation)
     return Workload(operation, mlir, symbol_of(function), in_order, origin, reference)
-
-
-def _read_dispatch(function: Op, mlir: str, why_unsupported: str) -> Dispatch:
-    """Every argument is an input."""
-    arguments, ops = body_of(function)
-    results = list(ops[-1].operands)
-    if not arguments or len(results) != 1:
-        raise InputError("the function must take at least one tensor, and return exactly one")
-    *inputs, (output_shape, out_dtype) = tensors = [*map(tensor_type, (*arguments, *results))]
-    if not all(0 < prod(shape) <= MAX_ELEMENTS and shape for shape, _ in tensors):
-        raise InputError(f"a tensor must have a dimension, and 1 to {MAX_ELEMENTS:,} elements")
-    words = re.sub(r"//.*", "", mlir).split()
-    return Dispatch(
-        input_shapes=tuple(shape for shape, _ in inputs),
-        input_dtypes=tuple(dtype for _, dtype in inputs),
-        output_shape=output_shape,
-        out_dtype=out_dtype,
-        precision=_precision(function),
-        digest=hashlib.sha256(" ".join(words).encode()).hexdigest()[:8],
-        why_unsupported=why_unsupported,
-    )
-
-
-def _precision(function: Op) -> DType | None:
-    """Cores have only bf16 approximations of `exp` and its kind."""
-    found = None
-    for op in ops_within(function):
-        name = name_of(op)
-        if not name.startswith(("arith.", "math.", "linalg.softmax")) or name == "arith.constant":
-            continue
-        for result in op.results:
-            element = getattr(result.type, "element_type", result.type)
-            if isinstance(element, ir.FloatType):
-                if element.width < 32 or not name.startswith("arith."):
-                    return DType.BF16
-                found = DType.F32
-    return found
 
 
 def _only_function(module: ir.Module) -> Op:

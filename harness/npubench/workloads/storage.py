@@ -49,5 +49,5 @@ class Storage:
 
 
 def plain_buffers(operation: BaseOperation) -> tuple[Storage, ...]:
-    """The inputs and then the output, each just as MLIR has it."""
+    """The inputs and then the outputs, each just as MLIR has it."""
     return tuple(Storage(dtype, shape, shape) for shape, dtype in operation.tensors)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from npubench.cache import cached
 from npubench.errors import InputError
 from npubench.workloads.interface import Operands, Trial
-from npubench.workloads.workload import Workload
+from npubench.workloads.workload import FunctionArgument, Workload
 
 __all__ = ["Trial", "make_trials", "repeat_bytes"]
 
@@ -50,31 +50,40 @@ def _bytes_a_seed(workload: Workload) -> int:
 
 
 def _trials_of_seed(workload: Workload, seed: int) -> list[Trial]:
+    if not workload.operation.output_tensors:
+        return [Trial(workload.operation, (), np.empty(0), exact=True)] * _TRIALS_A_SEED
     rng = np.random.default_rng(seed % 2**64)
     trials = []
     for first in (True, False):
         inputs, exact = workload.operation.draw_inputs(rng, first=first)
-        expected = _expected_output(workload.reference or workload, inputs)
-        for array in (*inputs, expected):
+        expected, *others = _expected_outputs(workload.reference or workload, inputs)
+        for array in (*inputs, expected, *others):
             array.setflags(write=False)
-        trials.append(Trial(workload.operation, inputs, expected, exact))
+        trials.append(Trial(workload.operation, inputs, expected, exact, tuple(others)))
     return trials
 
 
-def _expected_output(workload: Workload, inputs: Operands) -> NDArray[Any]:
+def _expected_outputs(workload: Workload, inputs: Operands) -> list[NDArray[Any]]:
     """From the workload's MLIR, compiled by IREE for the CPU. Threads may call this at once."""
-    arguments = [
-        np.zeros(argument.shape, argument.dtype.numpy)
-        if argument.input_index is None
-        else inputs[argument.input_index]
-        for argument in workload.arguments
-    ]
+    arguments = [_value_of(argument, inputs) for argument in workload.arguments]
     # A context serves one thread at a time, so each call has its own.
     context = runtime.SystemContext(config=runtime.Config("local-sync"))
     module = runtime.VmModule.copy_buffer(context.instance, _compiled(workload))
     context.add_vm_module(module)
-    result = context.modules[module.name][workload.function_name](*arguments)
-    return np.array(result.to_host())  # a copy, which outlives the context
+    returned = context.modules[module.name][workload.function_name](*arguments)
+    results = returned if isinstance(returned, tuple) else (returned,)
+    on_host = (r.to_host() if isinstance(r, runtime.DeviceArray) else r for r in results)
+    return [
+        np.array(result).astype(dtype.numpy, copy=False).reshape(shape)  # outlives the context
+        for result, (shape, dtype) in zip(on_host, workload.operation.output_tensors, strict=True)
+    ]
+
+
+def _value_of(argument: FunctionArgument, inputs: Operands) -> object:
+    if argument.input_index is None:
+        return np.zeros(argument.shape, argument.dtype.numpy)
+    value = inputs[argument.input_index]
+    return value.item() if argument.is_scalar else value.reshape(argument.shape)
 
 
 def _compiled(workload: Workload) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from npubench.errors import blame
 from npubench.npu.dtypes import DType
 from npubench.text import spell_shape
-from npubench.workloads.operations import Computation, Operation, Shape
+from npubench.workloads.operations import Computation, Opaque, Operation, Shape
 
 
 class FunctionArgument(NamedTuple):
@@ -16,6 +16,7 @@ class FunctionArgument(NamedTuple):
     input_index: int | None
     shape: Shape
     dtype: DType
+    is_scalar: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ def from_operation(operation: Operation) -> Workload:
     with blame(origin):
         operation.validate()
     return Workload(operation, operation.mlir, operation.op, inputs_in_order(operation), origin)
+
+
+def without_function(operation: Opaque) -> Workload:
+    return Workload(operation, "", "", (), operation.title)
 
 
 def inputs_in_order(operation: Computation) -> tuple[FunctionArgument, ...]:

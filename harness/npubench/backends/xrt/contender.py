@@ -91,6 +91,7 @@ class Contender:
 
     def _judge(self, session: Session, trial: Trial) -> None:
         self._where = f"launch {self.checker.launches}"
-        index = self.artifact.output_argument
-        output = session.read(self, index, self.artifact.argument_bytes[index])
-        self.checker.judge(trial, np.frombuffer(output, np.uint8))
+        sizes = self.artifact.argument_bytes
+        self.checker.judge(
+            trial, lambda index: np.frombuffer(session.read(self, index, sizes[index]), np.uint8)
+        )

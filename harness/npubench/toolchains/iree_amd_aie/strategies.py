@@ -25,6 +25,8 @@ def why_impossible(case: Case) -> str | None:
     operation, asked = case.workload.operation, cells(case.asked)
     if not operation.uses_cores:
         return f"iree-amd-aie cannot compile {operation.op} alone: it is never a dispatch's root"
+    if len(operation.output_tensors) > 1 or any(a.is_scalar for a in case.workload.arguments):
+        return "npubench gives iree-amd-aie only a function of tensors, with one result"
     if asked.get("stride_transfer"):
         return "iree-amd-aie has no pass for stride transfer (stride_transfer = true)"
     for key in (key for key in asked if key in COMPILER_KEYS):
