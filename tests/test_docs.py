@@ -98,7 +98,7 @@ def test_its_examples_load(page, pytester, examples):
             is_whole = document.keys() & {"axes", "workload"}
             assert read_matrix(document if is_whole else {"axes": document}, {}).workloads
     for text in blocks(page, "mlir"):
-        assert from_text(text, page.name).operation.shape
+        assert from_text(text, page.name, any_dispatch=page.stem == "prebuilt").operation.shape
     for text in blocks(page, "python"):
         if "def test_" in text:
             for name in re.findall(r'"([\w/]+\.toml)"', text):

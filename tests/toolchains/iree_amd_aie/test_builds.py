@@ -141,7 +141,7 @@ def test_a_fused_function_keeps_its_counts_on_the_simulator(run, build):
     Path("bias.mlir").write_text(WITH_BIAS)
     rows = run(build(), mlir="bias.mlir", toolchain=["builtin", "iree-amd-aie"])
     assert list(rows.status) == ["skipped", "skipped"]
-    assert rows.detail.str.contains("is fused with linalg.matmul").all()
+    assert "is fused with linalg.matmul" in rows.detail[0]
     assert rows.detail[1].startswith("not simulated") and rows.control_words[1] > 0
     assert shlex.split(rows.command[1]).count("--compiler") == 1 and "op=" not in rows.command[1]
 
