@@ -77,6 +77,7 @@ def test_each_of_several_results_is_checked_and_a_failure_replays(folder, cli):
     assert (replayed.status, "in output1" in replayed.out) == (1, True)
 
 
+@pytest.mark.slow
 def test_with_only_sizes_it_is_timed_and_says_that_it_was_not_checked(folder, cli):
     row = run(folder, transposer(), args=[128, 128])
     assert (row.status, row.checks, row.op, row.args) == ("ok", 0, "binary", "128,128")
@@ -88,6 +89,7 @@ def test_with_only_sizes_it_is_timed_and_says_that_it_was_not_checked(folder, cl
     assert cli("report").status == 0
 
 
+@pytest.mark.slow
 def test_a_buffer_that_is_too_small_is_an_error_that_replays(folder, cli):
     row = run(folder, transposer(), args="128,64")
     assert (row.status, "of argument 1 are out of bounds" in row.detail) == ("error", True)

@@ -169,5 +169,5 @@ def _with_timing(row: Row, operation: Computation, samples_us: Sequence[float]) 
         samples_us=list(samples_us),
         spread_us=upper - lower,
         gops=operation.operation_count / nanoseconds if operation.operation_count else None,
-        gb_per_s=sum(operation.moved_bytes) / nanoseconds,
+        gb_per_s=sum(operation.moved_bytes) / nanoseconds or None,
     )

@@ -36,14 +36,13 @@ class Prebuilt(Toolchain):
         assert case.binaries
         operation = case.workload.operation
         keys: dict[str, Any] = dict(case.keys)
+        is_checked = bool(operation.output_tensors)
         artifact = Artifact(
             xclbin=case.binaries.xclbin,
             insts=case.binaries.insts,
             buffers=tuple(map(_in_whole_words, plain_buffers(operation))),
             arguments=arguments_of(keys.get("args"), operation),
-            arithmetic=arithmetic_of(keys.get("kernel"), None)
-            if operation.output_tensors
-            else None,
+            arithmetic=arithmetic_of(keys.get("kernel"), None) if is_checked else None,
             keys=keys,
             padded_shape=operation.shape,
             not_runnable=self.why_not_runnable(case),

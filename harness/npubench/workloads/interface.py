@@ -112,8 +112,8 @@ class BaseOperation:
     @property
     def moved_bytes(self) -> tuple[int, int]:
         """What one launch must read from DRAM, and write to it."""
-        *inputs, output = self.tensor_bytes
-        return sum(inputs), output
+        sizes, inputs = self.tensor_bytes, len(self.input_shapes)
+        return sum(sizes[:inputs]), sum(sizes[inputs:])
 
     @property
     def untouched(self) -> NDArray[np.bool_] | None:

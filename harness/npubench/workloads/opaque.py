@@ -45,3 +45,7 @@ class Opaque(BaseOperation):
     @property
     def tensor_bytes(self) -> list[int]:
         return list(self.argument_bytes)
+
+    @property
+    def moved_bytes(self) -> tuple[int, int]:
+        return 0, 0  # nothing is known to be needed
