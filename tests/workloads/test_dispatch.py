@@ -50,6 +50,14 @@ def test_it_is_known_by_its_text_without_comments_and_spacing():
     assert digest(BIASED) != digest(BIASED.replace("addf", "subf"))
 
 
+def test_a_function_may_call_private_ones_whose_floats_then_count():
+    helper = LOGARITHM.replace("@f", "private @helper")
+    caller = LOGARITHM.replace("math.log %a :", "call @helper(%a) : (tensor<64xf32>) ->")
+    workload = load(helper + caller)
+    assert workload.function_name == "f"
+    assert workload.operation.precision == load(LOGARITHM).operation.precision == "bf16"
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

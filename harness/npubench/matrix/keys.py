@@ -113,7 +113,7 @@ _OF_OP["dispatch"] = _OF_OP["matmul"] - {
     *("op", "shape", "dtype", "out_dtype", "a_layout", "b_layout"),
     *("tile", "block", "kernel"),
 }
-_OF_OP["binary"] = {"name", "toolchain", "xclbin", "insts", "args", "device"}
+_OF_OP["binary"] = {"name", "count", "toolchain", "xclbin", "insts", "args", "device"}
 _DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
 

@@ -55,7 +55,7 @@ def _read(source: dict[str, Value], table: Table) -> Model:
             raise InputError(
                 "function and retype cannot go with xclbin, whose work is the whole file"
             )
-        return Model((Occurrence(from_file(path)),))
+        return Model((Occurrence(from_file(path, any_dispatch=True)),))
     if is_whole:
         # One operation is checked against its own text, and iree-amd-aie takes any one function.
         with suppress(InputError):

@@ -55,6 +55,8 @@ def from_text(text: str, origin: str, *, any_dispatch: bool = False) -> Workload
     mlir = modernise(text)
     with blame(origin):
         module = parse(mlir)  # which owns the function, and so must outlive it
+        if any_dispatch and (function := _with_helpers(module)):
+            return read_dispatch(function, mlir, origin, "the file has more than one function")
         function = _only_function(module)
         try:
             return _read_operation(function, mlir, origin)
@@ -104,6 +106,18 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
     return Workload(operation, mlir, symbol_of(function), in_order, origin, reference)
 
 
+def _with_helpers(module: ir.Module) -> Op | None:
+    """The one public function of a file that also has private ones."""
+    functions = [op for op in module.body.operations if is_function(op)]
+    public = [op for op in functions if _is_public(op) and len(op.regions[0].blocks) == 1]
+    return public[0] if len(public) == 1 < len(functions) else None
+
+
+def _is_public(function: Op) -> bool:
+    attributes = function.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
+
+
 def _only_function(module: ir.Module) -> Op:
     ops = list(module.body.operations)
     if len(ops) != 1 or not is_function(ops[0]):
@@ -112,8 +126,7 @@ def _only_function(module: ir.Module) -> Op:
     function: Op = ops[0]
     if len(function.regions[0].blocks) != 1:
         raise InputError(f"{describe(function)} must have a body, and no branches")
-    attributes = function.attributes
-    if "sym_visibility" in attributes and attributes["sym_visibility"].value != "public":
+    if not _is_public(function):
         raise InputError(f"{describe(function)} must be public, so that IREE can call it")
     return function
 

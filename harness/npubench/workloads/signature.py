@@ -45,7 +45,7 @@ def read_dispatch(function: Op, mlir: str, origin: str, why_unsupported: str) ->
         input_dtypes=tuple(dtype for _, dtype in inputs),
         output_shape=first[0],
         out_dtype=first[1],
-        precision=_precision(function),
+        precision=_precision(function.operation.parent),
         digest=hashlib.sha256(" ".join(words).encode()).hexdigest()[:8],
         why_unsupported=why_unsupported,
         other_outputs=tuple(others),
@@ -85,10 +85,10 @@ def _only_overwrites(op: Op, operand: int) -> bool:
     return operand >= len(elements) or not list(elements[operand].uses)
 
 
-def _precision(function: Op) -> DType | None:
+def _precision(module: Op) -> DType | None:
     """Cores have only bf16 approximations of `exp` and its kind."""
     found = None
-    for op in ops_within(function):
+    for op in ops_within(module):
         name = name_of(op)
         if not name.startswith(("arith.", "math.", "linalg.softmax")) or name == "arith.constant":
             continue
