@@ -1,0 +1,224 @@
+"""A core that runs until it needs the outside world."""
+
+import copy
+import sys
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.npu.device import Tile
+from npubench.simulator.processor.faults import CoreFault
+from npubench.simulator.processor.lowering.registers import layout_of
+from npubench.simulator.processor.program import Program
+from npubench.simulator.processor.state import (
+    BUNDLE,
+    CORE,
+    OPERATION,
+    PIPELINE,
+    VECTOR,
+    WORD_MASK,
+    WRITE,
+    Fault,
+    Kind,
+    Notice,
+    Stop,
+)
+from npubench.simulator.processor.units import pipeline
+
+__all__ = ["Core", "CoreFault", "Event", "Kind", "warm_up"]
+
+_KINDS = tuple(Kind)
+_RECEIVED = 2  # in the stream's status, beside the bit for TLAST
+
+
+class Event(NamedTuple):
+    """What `target` and `value` mean depends on the kind.
+
+    A lock's id and a signed count; TLAST and a word for a stream; for a call, the callee's address
+    and the return address. `data` is a word for the cascade.
+    """
+
+    kind: Kind
+    target: int = 0
+    value: int = 0
+    data: bytes = b""
+
+
+class _Field:
+    """An integer of the core's record, as an attribute that is quick to read."""
+
+    def __init__(self, name: str) -> None:
+        assert CORE.fields is not None
+        self._index = CORE.fields[name][1] // 8
+
+    def __get__(self, core: "Core", owner: type) -> int:
+        return core._integers[self._index]
+
+    def __set__(self, core: "Core", value: int) -> None:
+        core._integers[self._index] = value
+
+
+class Core:
+    """At reset. `windows` has the first word in `memory` of each tile that it sees, or else -1.
+
+    After an event, call `run` again only when the request has been granted. Writes that are still
+    in the pipeline wait until then.
+    """
+
+    pc = _Field("pc")
+    bundles = _Field("bundles")  # issued so far
+    stalls = _Field("stalls")  # cycles lost to conflicts between its own accesses
+    multiplies = _Field("multiplies")
+    depth = _Field("depth")  # of calls
+    tracing = _Field("tracing")  # whether accesses are marked in `touched`
+    strict_reads = _Field("strict_reads")  # whether reading what was never written is a fault
+    _watched = _Field("watch_depth")
+    _previous_pc = _Field("previous_pc")
+    _draining = _Field("draining")
+    _request_count = _Field("request_count")
+    _stack_limit = _Field("stack_limit")
+    _misaligned_pc = _Field("misaligned_pc")
+
+    def __init__(
+        self,
+        program: Program,
+        memory: NDArray[np.uint32],
+        written: NDArray[np.uint8],
+        windows: Sequence[int],
+        tile: Tile | None = None,
+    ) -> None:
+        self.program = program
+        self.watch_calls = False
+        self.watch_depth = sys.maxsize
+        self._layout = layout_of(program.isa)
+        self._tile = tile or Tile(0, 0)
+        self._buffers: list[int] = []
+        self._requests: deque[list[int]] = deque()
+        self._receives_at = self._return_address = 0
+        self._is_done = False
+        self._attach(np.zeros(1, CORE), memory, written)
+        self._layout.reset(self._state["u4"][0])
+        self._state["windows"] = [4 * start for start in windows]
+        self._state["split_banks"] = program.isa.name == "AIE2"
+        self._state["unwritten_pc"] = self._misaligned_pc = -1
+        self._stack_limit = sys.maxsize
+        self.set_register("core_id", self._tile.col << 16 | self._tile.row)
+
+    def _attach(
+        self, state: NDArray[np.void], memory: NDArray[np.uint32], written: NDArray[np.uint8]
+    ) -> None:
+        self._state, self._memory, self._written = state, memory.view(np.uint8), written
+        self._bytes = state.view(np.uint8).data
+        self._integers, self._words = self._bytes.cast("q"), self._bytes.cast("I")
+        self._raised: NDArray[np.int64] = state["requests"][0]
+        self.touched: NDArray[np.uint8] = state["touched"][0]
+        self.bank_accesses: NDArray[np.int64] = state["bank_accesses"][0]
+
+    def copy(self, memory: NDArray[np.uint32], written: NDArray[np.uint8]) -> "Core":
+        """In the same state, on other memory."""
+        other = copy.copy(self)
+        other._requests = self._requests.copy()
+        other._attach(self._state.view(np.uint8).copy().view(CORE), memory, written)
+        return other
+
+    def guard_stack(self, starts: Iterable[int]) -> None:
+        """The first of these addresses above the start of the stack becomes its limit."""
+        self._buffers = sorted(starts)
+
+    def run(self, budget: int) -> Event:
+        """Issues at most `budget` bundles."""
+        program, end = self.program, self.bundles + budget
+        self._watched = self.watch_depth if self.watch_calls else 0
+        while True:
+            while self._requests:
+                if event := self._event(*self._requests.popleft()):
+                    return event
+            if self._is_done and not self._draining:
+                return Event(Kind.DONE)
+            if not self.bundles:
+                program.lower(0, 0)  # refuses what is no program before anything is compiled
+            tables = program.bundles, program.operations.rows, program.writes.rows
+            last = 0 if self._is_done else end
+            stop = pipeline.run(self._state, *tables, self._memory, self._written, last)
+            if self._misaligned_pc >= 0 and not program.realigns:
+                raise self._fault(Fault.MISALIGNED, "misaligned_pc", "misaligned_address")
+            if stop == Stop.REQUESTS:
+                self._requests.extend(self._raised[: self._request_count].tolist())
+                self._request_count = 0
+            elif stop == Stop.NOT_LOWERED:
+                program.lower(self.pc, self._previous_pc)
+            elif stop == Stop.FAULT:
+                raise self._fault(Fault(self._state["fault"].item()), "fault_pc", "fault_value")
+            elif not self._is_done:
+                return Event(Kind.BUDGET)
+
+    def _event(self, kind: int, target: int, value: int, place: int) -> Event | None:
+        if kind <= Kind.RELEASE or kind == Kind.RETURN:
+            return Event(_KINDS[kind], target, value)
+        if kind == Kind.CALL:
+            self._return_address = value
+            return Event(Kind.CALL, target, value)
+        if kind == Kind.PUT_STREAM:
+            return Event(Kind.PUT_STREAM, target & 1, value & WORD_MASK)
+        if kind == Notice.PUT_HEADER:
+            return Event(Kind.PUT_STREAM, target & 1, self._header(value, self._words[place // 4]))
+        if kind == Kind.PUT_CASCADE:
+            return Event(Kind.PUT_CASCADE, data=bytes(self._bytes[place : place + VECTOR]))
+        if kind == Kind.DONE:
+            self._is_done, self._draining = True, PIPELINE
+        elif kind == Notice.STACK_SET:
+            above = (start for start in self._buffers if start > value)
+            self._stack_limit = next(above, sys.maxsize)
+        else:
+            self._receives_at = place
+            return Event(_KINDS[kind])
+        return None
+
+    def _header(self, packet_id: int, packet_type: int) -> int:
+        header = packet_id & 31 | packet_type << 12 | self._tile.row << 16 | self._tile.col << 21
+        return header | (~header.bit_count() & 1) << 31
+
+    def _fault(self, fault: Fault, pc_field: str, address_field: str) -> CoreFault:
+        pc, address = self._state[pc_field].item(), self._state[address_field].item()
+        size = self._state[
+            "misaligned_size" if pc_field == "misaligned_pc" else "fault_size"
+        ].item()
+        return CoreFault.while_running(fault, pc, address, size, self.program.text(pc))
+
+    def give(self, data: bytes, last: bool = False) -> None:
+        """Answers `GET_STREAM` with 4 bytes, or `GET_CASCADE` with 64."""
+        self._bytes[self._receives_at : self._receives_at + len(data)] = data
+        if len(data) == 4:
+            self._words[self._receives_at // 4 + 1] = _RECEIVED | last
+
+    def skip_call(self) -> None:
+        """After `CALL`, returns without running the callee."""
+        self.pc, self._draining = self._return_address, PIPELINE
+        self.depth -= 1
+
+    @property
+    def unwritten_read(self) -> tuple[int, int] | None:
+        """The program's and the data's address of the first read of memory never written."""
+        pc = self._state["unwritten_pc"].item()
+        return None if pc < 0 else (pc, self._state["unwritten_address"].item())
+
+    def register(self, name: str) -> int:
+        return self._words[self._layout.runs[name][0].at // 4]
+
+    def vector(self, name: str) -> bytes:
+        return b"".join(self._bytes[at : at + size] for at, size in self._layout.runs[name])
+
+    def set_register(self, name: str, value: int | bytes) -> None:
+        if isinstance(value, int):
+            value = (value & self._layout.masks[name]).to_bytes(4, "little")
+        for at, size in self._layout.runs[name]:
+            self._bytes[at : at + size], value = value[:size], value[size:]
+
+
+def warm_up() -> None:
+    """Compiles the interpreter, or loads it from the cache."""
+    tables = (np.zeros(1, dtype) for dtype in (CORE, BUNDLE, OPERATION, WRITE))
+    pipeline.run(*tables, np.zeros(4, np.uint8), np.zeros(1, np.uint8), 0)

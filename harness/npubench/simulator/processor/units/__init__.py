@@ -1,0 +1,1 @@
+"""The interpreter, compiled by numba. It knows micro-operations, but no instruction."""
