@@ -14,7 +14,7 @@ from npubench.npu.isa.operands import EMPTY, Immediate, Value
 
 _NAME = r"[A-Za-z_.][\w.]*"
 _LABEL = re.compile(rf"\s*({_NAME}):(?!\w)")
-_NUMBER = r"[-+]?(?:0[xX][0-9a-fA-F]+|\d+)"
+_NUMBER = r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20})"
 
 
 class AssemblyError(FieldError):

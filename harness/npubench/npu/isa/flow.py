@@ -1,10 +1,13 @@
 """The bundles that a program can reach. Gaps between functions may hold junk, so no sweep does."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeGuard
 
+from npubench.npu.device import WORD
 from npubench.npu.isa.bundles import FULL_BYTES, Bundle, DecodeError, InstructionSet
-from npubench.npu.isa.forms import Flow, Instruction
+from npubench.npu.isa.forms import Flow
+from npubench.npu.isa.operands import EMPTY, Value
 
 DELAY_SLOTS = 5  # bundles that are issued after any jump, taken or not
 
@@ -13,26 +16,32 @@ class Reached(NamedTuple):
     bundles: dict[int, Bundle]  # by address, in order
     refused: dict[int, DecodeError]  # where a path ends because nothing decodes
     targets: set[int]  # of jumps and calls, and the first and last bundles of hardware loops
-    references: set[tuple[int, str]]  # address and slot of each immediate that is such a target
+    references: dict[tuple[int, str], int]  # the target that an immediate is, by address and slot
     unresolved: set[int]  # jumps through a register that no constant is moved into
 
 
-def reach(isa: InstructionSet, code: bytes, entry: int = 0) -> Reached:
-    """A jump through a pointer is taken to go to any aligned code address that is moved into it."""
+def reach(
+    isa: InstructionSet, code: bytes, entry: int = 0, data: Mapping[int, int] = EMPTY
+) -> Reached:
+    """A jump through a pointer is taken to go to any aligned code address that is moved into it.
+
+    If none is, it goes by a table in `data`, which holds words by the core's own addresses.
+    """
     bundles: dict[int, Bundle] = {}
     refused: dict[int, DecodeError] = {}
-    walked: set[int] = set()
+    targets: set[int] = set()
     starts = {entry}
-    references: dict[tuple[int, str], int] = {}
-    unresolved: set[int] = set()
-    while starts:
-        for start in starts:
+    while True:
+        for start in sorted(starts):
             _walk(isa, code, start, bundles, refused)
-        walked |= starts
         references, unresolved = _references(bundles, len(code))
-        starts = set(references.values()) - walked
-    in_order = dict(sorted(bundles.items()))
-    return Reached(in_order, refused, set(references.values()), set(references), unresolved)
+        starts = set(references.values()) - targets
+        if unresolved and not starts:
+            starts = _table_entries(bundles, len(code), data) - targets
+        if not starts:
+            in_order = dict(sorted(bundles.items()))
+            return Reached(in_order, refused, targets, references, unresolved)
+        targets |= starts
 
 
 def _walk(
@@ -70,15 +79,28 @@ def _references(
                 references[place] = target
             elif target and each.form.flow is not Flow.RETURN:
                 indirect[address] = target
-            elif (constant := _code_address(each, code_bytes)) is not None:
+            elif _is_code(constant := each.values.get("src"), code_bytes):
                 constants[str(each["dst"])][place] = constant
     for register in ("ls", "le", *indirect.values()):
         references.update(constants[register])
     return references, {address for address, via in indirect.items() if not constants[via]}
 
 
-def _code_address(instruction: Instruction, code_bytes: int) -> int | None:
-    """What a move of a constant gives its register, if a bundle can be jumped to there."""
-    constant = instruction.values.get("src")
-    is_address = isinstance(constant, int) and constant in range(FULL_BYTES, code_bytes, FULL_BYTES)
-    return int(instruction["src"]) if is_address else None
+def _table_entries(
+    bundles: dict[int, Bundle], code_bytes: int, data: Mapping[int, int]
+) -> set[int]:
+    """A table is a run of code addresses in data memory, at an address that the code names."""
+    inside = {start + byte for start, bundle in bundles.items() for byte in range(1, bundle.size)}
+    entries = set()
+    for bundle in bundles.values():
+        for each in bundle.slots:
+            address = each.values.get("src")
+            while isinstance(address, int) and _is_code(data.get(address), code_bytes):
+                entries.add(data[address])
+                address += WORD
+    return entries - inside
+
+
+def _is_code(value: Value | None, code_bytes: int) -> TypeGuard[int]:
+    """Compilers align whatever is jumped to."""
+    return isinstance(value, int) and value in range(FULL_BYTES, code_bytes, FULL_BYTES)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 Value = int | str  # an immediate, already scaled, or a register's name
 ByFamily = Mapping[str, str]  # by `family` of the register; "*" stands for all others
-EMPTY: Mapping[str, Any] = MappingProxyType({})
+EMPTY: Mapping[Any, Any] = MappingProxyType({})
 
 
 class Register(NamedTuple):

@@ -101,7 +101,7 @@ def _vectors() -> None:
             ldb.add(text, bits, w | {"src": read(W)}, f"{_LOAD} w.rs@1", memory=_load(32))
     w, am = {"src": read(W)}, {"src": read(AM)}
     st.addressed("vst* src, @", "@ src 111", _LONG, _store(32), w, f"{_STORE} w.rs@1")
-    st.addressed("vst*.128 src, @", "@ src 011", _LONG, _store(16), w, f"{_STORE} w.rs@1")
+    st.addressed("vst*.128 src, @", "@ src 011", _LONG, _store(16), w, f"{_STORE} w.rs@1", unit=32)
     st.addressed("vst* src, @", "@ src 01", _LONG, _store(32), am, f"{_STORE} acc.rm@1")
 
 
