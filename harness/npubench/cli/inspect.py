@@ -12,7 +12,7 @@ def command(
     ],
     other: Annotated[Path | None, typer.Argument(help="A second file to compare it with.")] = None,
 ) -> None:
-    """Disassemble and count a control stream or an xclbin, or diff two."""
+    """Disassemble and count a control stream, or an xclbin and its cores' code. Or diff two."""
     from npubench.report.listing import compare, read_listing, show
 
     listing = read_listing(file)

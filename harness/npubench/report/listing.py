@@ -16,6 +16,7 @@ from npubench.npu.device import WORD
 from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
 from npubench.npu.stream_files import control_stream
+from npubench.report.core_programs import program_lines
 from npubench.report.disassembly import disassemble
 
 MAX_DIFF_LINES = 20_000  # difflib takes quadratic time
@@ -103,6 +104,7 @@ def show(listing: Listing) -> Iterator[str]:
     for index, operation in enumerate(listing.operations):
         for part, line in enumerate(disassemble(operation)):
             yield f"{'' if part else index:>{width}}  {line}"
+    yield from program_lines(listing.operations, numbered=True)
 
 
 def compare(old: Listing, new: Listing) -> Iterator[str]:
@@ -133,5 +135,6 @@ def _diff(old: Listing, new: Listing) -> Iterator[str]:
 
 
 def _text(listing: Listing) -> list[str]:
-    """Without operation numbers, which one insertion would change on every later line."""
-    return [*listing.facts, *(line for op in listing.operations for line in disassemble(op))]
+    """Without numbers and addresses, which one insertion would change on every later line."""
+    operations = (line for op in listing.operations for line in disassemble(op))
+    return [*listing.facts, *operations, *program_lines(listing.operations, numbered=False)]
