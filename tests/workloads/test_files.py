@@ -165,7 +165,7 @@ REFUSED = [
     (edit(MATMUL, ("constant 0", "constant 1")), "the NPU starts from zero"),
     (edit(MATMUL, ("ins(%a, %b", "ins(%a, %a")), "a function argument of its own"),
     (edit(MATMUL, ("%b: !B", "%b: !B, %extra: !B")), "argument 3 is not used"),
-    (edit(MATMUL, ("matmul", "matmul {cast = #linalg.type_fn<cast_unsigned>}")), "arith.extui"),
+    (edit(MATMUL, ("matmul", "matmul {cast = #linalg.type_fn<cast_unsigned>}")), "unsigned inputs"),
     (edit(generic(), ("addi", "subi")), "found linalg.generic (line 8)"),
     (edit(generic(), ("%wy, %wx", "%wx, %wx")), "found linalg.generic (line 8)"),
     (edit(generic(), ("%product, %sum", "%product, %wx")), "found linalg.generic (line 8)"),

@@ -100,7 +100,7 @@ def _total(parts: Sequence[_Part]) -> Iterator[RenderableType]:
     if any(row["left_out"] for row in rows):
         yield _line("The total has no time for what the rows above name as left out.")
     if rows:
-        yield _line(_switching(rows))
+        yield from map(_line, _switching(rows))
 
 
 def _cells(part: _Part, total: float) -> list[Text | str]:
@@ -117,22 +117,23 @@ def _cells(part: _Part, total: float) -> list[Text | str]:
     ]
 
 
-def _switching(rows: Sequence[Record]) -> str:
+def _switching(rows: Sequence[Record]) -> list[str]:
     """The order of the launches is not known, so this gives the best and the worst."""
     launches: Counter[str] = Counter()
     for row in rows:
         launches[row["binary_hash"]] += row["count"]
     if len(launches) == 1:
-        return "Switching designs: none, since one design serves every launch."
+        return ["Switching designs: none, since one design serves every launch."]
     others = launches.total() - max(launches.values())
     fewest, most = len(launches) - 1, min(launches.total() - 1, 2 * others)
     each_us = DEVICES[rows[0]["device"]].context_switch_us
-    times = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}, by the order of launches"
-    return (
-        f"Switching designs, not in the total: up to {most * each_us:,} us between contexts, or "
-        f"{most * _SWITCH_IN_ONE_ELF_US:,} us within one ELF. That is estimated from published "
-        f"costs of {each_us:,} and {_SWITCH_IN_ONE_ELF_US} us a switch. Switches: {times}."
-    )
+    times = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}, depending on their order"
+    return [
+        f"Switching designs, not in the total: up to {most * each_us:,} us, from published costs.",
+        f"  Switches between launches: {times}.",
+        f"  Each takes {each_us:,} us between contexts, or {_SWITCH_IN_ONE_ELF_US} us within one "
+        f"ELF (up to {most * _SWITCH_IN_ONE_ELF_US:,} us in all).",
+    ]
 
 
 def _time(row: Record) -> float:

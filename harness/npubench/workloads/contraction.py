@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 from operator import mod
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from iree.compiler import ir
 
@@ -20,16 +20,15 @@ from npubench.npu.kernels import block_shape
 from npubench.npu.parameters import RESERVED_BYTES
 from npubench.text import spell_shape
 from npubench.workloads.ir_queries import (
-    INEXACT_CASTS,
     IrValue,
     Op,
     body_of,
     dtype_of,
     dynamic_sizes,
     element_of,
+    factors,
     indexing_maps,
     is_linalg,
-    is_multiply_add,
     name_of,
 )
 from npubench.workloads.operands import View, narrowings, views
@@ -37,13 +36,17 @@ from npubench.workloads.operations import Matmul, Operation
 
 _ROLES = {"ABC": "b", "AC": "m", "BC": "n", "AB": "k"}  # by the operands that a loop indexes
 _ROWS_AND_COLUMNS = ("m", "k"), ("k", "n"), ("m", "n")  # of A, B and C
+# Truncating integers before the product gives the same wrapped sum. Truncating floats does not.
+_EXACT_CASTS = ("arith.extf", "arith.extsi", "arith.trunci")
+
+_Kind = TypeVar("_Kind", bound=Operation, covariant=True)
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Generic[_Kind]):
     """An operation of a file, as npubench runs it."""
 
-    operation: Operation
+    operation: _Kind
     keys: Mapping[str, Any] = field(default_factory=dict)  # what else the file settles
     absorbed: frozenset[Op] = frozenset()  # the operations that became its layouts and types
     left_out: tuple[str, ...] = ()
@@ -111,15 +114,16 @@ class _Loops:
 
 def is_matmul(op: Op) -> bool:
     """Convolutions and sums of elementwise products multiply and add too, but are none."""
-    if not (is_linalg(op) and is_multiply_add(op) and (maps := indexing_maps(op))):
+    if not (is_linalg(op) and (pair := factors(op)) and (every := indexing_maps(op))):
         return False
+    maps = [every[position] for position in (*pair, -1)]
     if any(None in loops or len(set(loops)) < len(loops) for loops in maps):
         return False
     a, b, c = map(set, maps)
     return bool((a & b) - c) and bool(a ^ b) and a ^ b <= c <= a | b
 
 
-def read_matmul(op: Op, retype: DType | None = None) -> Reading:
+def read_matmul(op: Op, retype: DType | None = None) -> Reading[Matmul]:
     """Raises InputError if npubench cannot run this matmul."""
     loops = _written_loops(op)
     inner = loops.tile_loops
@@ -133,26 +137,23 @@ def read_matmul(op: Op, retype: DType | None = None) -> Reading:
         k=loops.size("k"),
         dtype=dtype,
         out_dtype=out_dtype,
-        batch=loops.size("b") if loops.of("b") else None,
+        batch=loops.size("b") if loops.size("b") != 1 else None,
         a_transposed=not inner and loops.is_transposed(0),
         b_transposed=not inner and loops.is_transposed(1),
     )
-    matmul.validate()  # a wrong pair of types is a better reason than the casts it puts in the body
-    inexact = set(INEXACT_CASTS).intersection(map(name_of, body_of(op)[1]))
-    if inexact and not retype:
-        raise InputError(
-            f"it is not a signed multiply-add, since its body has {min(inexact)}. "
-            "The key retype benchmarks it as one"
-        )
+    matmul.validate()
     keys, left_out = _tiling(loops, inner, matmul) if inner else ({}, _reorderings(loops))
     absorbed = frozenset((*a.through, *b.through, *casts))
-    return Reading(matmul, keys, absorbed, (*left_out, *sorted(inexact)), (a.value, b.value))
+    return Reading(matmul, keys, absorbed, (*left_out, *_other_steps(op)), (a.value, b.value))
 
 
 def _written_loops(op: Op) -> _Loops:
     """A is the operand that has the rows of the result."""
-    maps = [tuple(loop for loop in loops if loop is not None) for loops in indexing_maps(op)]
-    a, b, c = (next(views(*operand)) for operand in zip(op.operands, maps, strict=True))
+    values, maps = list(op.operands), indexing_maps(op)
+    a, b, c = (
+        next(views(values[i], tuple(loop for loop in maps[i] if loop is not None)))
+        for i in (*factors(op), -1)
+    )
     is_column = [loop in b.loops for loop in c.loops if (loop in a.loops) != (loop in b.loops)]
     if any(is_column) and not is_column[-1]:
         a, b = b, a
@@ -198,6 +199,18 @@ def _types(a: IrValue, b: IrValue, c: IrValue, retype: DType | None) -> tuple[DT
             "which the key retype can give them"
         )
     return dtype_of(a), dtype_of(c)
+
+
+def _other_steps(op: Op) -> list[str]:
+    """What the body does beside a signed multiplication and an addition."""
+    *steps, _ = (name_of(step) for step in body_of(op)[1])
+    for core in (("arith.mulf", "arith.muli"), ("arith.addf", "arith.addi")):
+        steps.remove(next(name for name in reversed(steps) if name in core))
+    return [
+        f"unsigned inputs ({name})" if name == "arith.extui" else name
+        for name in steps
+        if name not in (*_EXACT_CASTS, "arith.constant")
+    ]
 
 
 def _reorderings(loops: _Loops) -> list[str]:

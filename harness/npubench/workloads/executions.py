@@ -79,6 +79,8 @@ def _addresses(function: Op) -> list[Hashable]:
 
 
 def _called_address(op: Op) -> Hashable:
+    if not name_of(op).endswith((".call", ".dispatch")):
+        return None
     reference = next((op.attributes[name] for name in _CALLEES if name in op.attributes), None)
     if isinstance(reference, ir.ArrayAttr):
         reference = reference[0]

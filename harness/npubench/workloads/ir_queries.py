@@ -15,9 +15,6 @@ Op = Any
 IrValue = Any
 
 NARROWINGS = ("arith.truncf", "arith.trunci")
-# Truncating integers before the product gives the same wrapped sum. Truncating floats does not.
-_EXACT_CASTS = ("arith.extf", "arith.extsi", "arith.trunci")
-INEXACT_CASTS = ("arith.extui", "arith.uitofp", "arith.sitofp", "arith.fptosi", "arith.truncf")
 
 
 def describe(op: Op) -> str:
@@ -147,21 +144,24 @@ def is_narrowing(op: Op) -> bool:
     )
 
 
-def is_multiply_add(op: Op) -> bool:
-    """Whether the body of a linalg operation adds the product of its two inputs to its output."""
-    arguments, ops = body_of(op)
-    if len(arguments) != 3 or len(ops[-1].operands) != 1:
-        return False
-    a, b, total = arguments
+def factors(op: Op) -> tuple[int, ...]:
+    """Which two inputs a linalg operation multiplies and adds to its output. Else empty.
+
+    A factor that is computed from several inputs, such as weights and their scales, is the largest.
+    """
+    (*inputs, total), ops = body_of(op)
     add = producer(ops[-1].operands[0], "arith.addf", "arith.addi")
-    if add is None or total not in list(add.operands):
-        return False
+    if add is None or len(ops[-1].operands) > 1 or total not in list(add.operands):
+        return ()
     term = add.operands[1] if add.operands[0] == total else add.operands[0]
-    multiply = producer(term, "arith.mulf", "arith.muli")
-    return multiply is not None and [*map(_before_casts, multiply.operands)] in ([a, b], [b, a])
-
-
-def _before_casts(value: IrValue) -> IrValue:
-    while cast := producer(value, *_EXACT_CASTS, *INEXACT_CASTS):
-        value = cast.operands[0]
-    return value
+    if (multiply := producer(term, "arith.mulf", "arith.muli")) is None:
+        return ()
+    sources = {value: {position} for position, value in enumerate(inputs)}
+    for step in ops:
+        used = {position for value in step.operands for position in sources.get(value, ())}
+        sources |= dict.fromkeys(step.results, used)
+    left, right = (sources.get(value) for value in multiply.operands)
+    if not left or not right or left & right:
+        return ()
+    ranks = [getattr(value.type, "rank", 0) for value in op.operands]
+    return tuple(sorted(max(sorted(side), key=ranks.__getitem__) for side in (left, right)))

@@ -20,11 +20,12 @@ from npubench.workloads.ir_queries import (
 _PLUMBING = {
     *("builtin", "func", "util", "scf", "cf", "affine", "check", "ml_program", "transform"),
     *("tensor", "memref", "bufferization", "flow", "stream", "hal", "iree_tensor_ext"),
+    *("iree_codegen", "llvm"),
 }
-_MOVING_DATA = {
+_WORK_IN_PLUMBING = {
     *("tensor.pad", "tensor.concat", "tensor.gather", "tensor.scatter", "tensor.generate"),
     *("tensor.extract_slice", "tensor.insert_slice", "flow.tensor.slice", "flow.tensor.update"),
-    "memref.copy",
+    *("memref.copy", "iree_codegen.ukernel.generic", "iree_codegen.inner_tiled"),
 }
 _SET_UP = ("arith.constant", "linalg.fill", "linalg.index", "linalg.yield")
 _ADDITIONS = ("arith.addf", "arith.addi")
@@ -35,7 +36,7 @@ _ELEMENTWISE = ("linalg.generic", "linalg.map", "linalg.elementwise", "linalg.ad
 def is_work(op: Op) -> bool:
     """Whether `op` computes on whole tensors, or moves them."""
     if dialect_of(op) in _PLUMBING:
-        return name_of(op) in _MOVING_DATA
+        return name_of(op) in _WORK_IN_PLUMBING
     values = (*op.operands, *op.results)
     return name_of(op) not in _SET_UP and any(isinstance(v.type, ir.ShapedType) for v in values)
 
@@ -52,14 +53,19 @@ def names_of(op: Op, absorbed: Collection[Op]) -> Iterator[str]:
     if "reduction" in str(op.attributes.get("iterator_types")):
         yield "a reduction" if maps else "a convolution or pooling"
         return
-    yield from (_name(step) for step in steps if step.operation not in absorbed)
+    tests = {
+        step.operands[0] for step in steps if name_of(step) == "arith.select" and _is_relu(step)
+    }
+    for step in steps:
+        if step.operation not in absorbed and tests.isdisjoint(step.results):
+            yield _name(step)
     if len(maps) == 2 and maps[0] != maps[1] and maps[0]:
         yield "linalg.transpose" if set(maps[0]) == set(maps[1]) else "linalg.broadcast"
 
 
 def initial_value(matmul: Op) -> Iterator[str]:
     """The NPU starts every sum from zero. So does a C that the caller gives, by convention."""
-    start = matmul.operands[2]
+    start = matmul.operands[-1]
     if isinstance(start, ir.OpResult) and not is_zero(start):
         source = start.owner
         if is_work(source) or name_of(source) in (*_SET_UP, "tensor.splat"):

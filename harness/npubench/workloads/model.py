@@ -15,11 +15,13 @@ from npubench.workloads.contraction import Reading, is_matmul, read_matmul
 from npubench.workloads.executions import Executions, uncounted_parents
 from npubench.workloads.ir_queries import Op, constant_of, describe, name_of, ops_within
 from npubench.workloads.left_out import initial_value, is_work, names_of
+from npubench.workloads.operations import Operation
 from npubench.workloads.parsing import read_modules
 from npubench.workloads.reader import read_move
 from npubench.workloads.workload import Model, Occurrence, from_operation
 
 _PACKS = ("linalg.pack", "linalg.unpack")
+_COMPILED = ("llvm.func", "hal.executable.binary", "vm.module")
 _MOST_LISTED = 8
 
 _log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ class _Survey:
     refused: dict[str, str] = field(default_factory=dict)  # by reason, the first such operation
 
     def add(self, ops: Sequence[Op], wanted: Sequence[Op], executions: Executions) -> None:
-        readings = {}
+        readings: dict[Op, Reading[Operation]] = {}
         for op in wanted:
             try:
                 readings[op] = read_matmul(op, self.retype) if is_matmul(op) else self._move(op)
@@ -51,10 +53,10 @@ class _Survey:
             self._count(reading, executions.of(op), left_out)
         self.elsewhere += [*names[None], *map(_repeats_of, executions.uncounted)]
 
-    def _move(self, op: Op) -> Reading:
+    def _move(self, op: Op) -> Reading[Operation]:
         return Reading(read_move(op, self.retype))
 
-    def _count(self, reading: Reading, count: int, left_out: Sequence[str]) -> None:
+    def _count(self, reading: Reading[Operation], count: int, left_out: Sequence[str]) -> None:
         identity = reading.operation, *reading.keys.items()
         so_far = self.found.get(identity) or Occurrence(
             from_operation(reading.operation), reading.keys, count=0
@@ -77,13 +79,11 @@ def read_model(path: Path, function: str | None = None, retype: DType | None = N
             survey.add(ops, own, executions)
         refusals = [f"{place}: {reason}" for reason, place in survey.refused.items()]
         if not survey.found:
-            found = _listed(survey.elsewhere) or "no work on tensors"
-            raise InputError(
-                next(iter(refusals), f"it has no matmul, pack or unpack: found {found}")
-            )
+            raise InputError(refusals[0] if refusals else _why_nothing(modules, survey.elsewhere))
     for refusal in refusals[:_MOST_LISTED]:
         _log.warning("%s: left out %s", path, refusal)
-    common = (*survey.elsewhere, *survey.refused.values())
+    apart = _distinct(*survey.refused.values(), *survey.elsewhere)
+    common = [f"elsewhere in the file: {', '.join(apart)}"] if apart else []
     occurrences = (
         replace(
             each,
@@ -93,6 +93,12 @@ def read_model(path: Path, function: str | None = None, retype: DType | None = N
         for each in survey.found.values()
     )
     return Model(tuple(occurrences), refused=len(refusals))
+
+
+def _why_nothing(modules: Sequence[ir.Module], work: Sequence[str]) -> str:
+    if any(name_of(op) in _COMPILED for module in modules for op in ops_within(module.operation)):
+        return "it holds machine code: take a stage of IREE before executable-targets, such as flow"
+    return f"it has no matmul, pack or unpack: found {_listed(work) or 'no work on tensors'}"
 
 
 def _sections(

@@ -13,9 +13,9 @@ from npubench.workloads.ir_queries import (
     Op,
     body_of,
     element_of,
+    factors,
     indexing_maps,
     is_linalg,
-    is_multiply_add,
     name_of,
 )
 
@@ -69,7 +69,7 @@ def narrowings(result: IrValue) -> list[Op]:
             casts.append(user.operation)
         elif name_of(user) in _RESHAPES:
             value = user.results[0]
-        elif is_linalg(user) and not is_multiply_add(user):
+        elif is_linalg(user) and not factors(user):
             value = body_of(user)[0][position]
         elif name_of(user) == "linalg.yield" and user.operation.parent.results:
             value = user.operation.parent.results[position]

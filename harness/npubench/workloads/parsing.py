@@ -35,8 +35,6 @@ _DECOMPOSITIONS = {
         f"iree-linalg-ext-convert-attention-to-online-attention,{_FROM_ONLINE_ATTENTION}"
     ),
     "iree_linalg_ext.online_attention": _FROM_ONLINE_ATTENTION,
-    "linalg.quantized_matmul": "iree-global-opt-quantized-matmul-to-matmul",
-    "linalg.quantized_batch_matmul": "iree-global-opt-quantized-matmul-to-matmul",
 }
 
 
@@ -47,11 +45,11 @@ def read_modules(path: Path) -> list[ir.Module]:
         return [_normalised(_lower(content))]
     text = modernise(_without_weights(content))
     try:
-        modules = [parse(text)]
+        modules = [parse(text, foreign=True)]
     except InputError:
         if not _SECTION.search(text):
             raise
-        modules = [parse(section) for section in _sections(text)]
+        modules = [parse(section, foreign=True) for section in _sections(text)]
     return [_normalised(module) for module in modules]
 
 
@@ -60,12 +58,13 @@ def modernise(text: str) -> str:
     return _TRANSPOSED_MATMUL.sub(_with_maps, _TENSOR_PACK.sub("linalg.", text))
 
 
-def parse(text: str) -> ir.Module:
+def parse(text: str, *, foreign: bool = False) -> ir.Module:
+    """`foreign` admits attributes and types that IREE lacks, such as iree-amd-aie's."""
     depths = accumulate(_NESTING.get(token[0], 0) for token in _TOKENS.finditer(text))
     if any(depth > _DEEPEST for depth in depths):
         raise InputError(f"its brackets nest deeper than the limit of {_DEEPEST}")
     context = ir.Context()
-    context.allow_unregistered_dialects = True  # such as the attributes of iree-amd-aie
+    context.allow_unregistered_dialects = foreign
     try:
         return ir.Module.parse(text, context)
     except ir.MLIRError as error:

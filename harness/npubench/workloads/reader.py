@@ -163,12 +163,17 @@ def _read_plain_matmul(op: Op, result: IrValue) -> tuple[Operation, tuple[IrValu
     with blame(describe(op)):
         reading = read_matmul(op)
     tensors = [*map(tensor_type, (*reading.inputs, result))]
-    if reading.left_out or reading.operation.tensors != tensors:
+    matmul, is_batched = reading.operation, len(tensors[-1][0]) == 3
+    if is_batched and not matmul.batch:
+        matmul = replace(matmul, batch=1)
+    if reading.left_out:
+        raise InputError(f"{describe(op)} is more than a matmul: {', '.join(reading.left_out)}")
+    if matmul.tensors != tensors:
         raise InputError(
             f"{describe(op)} is not a plain matmul: its maps must be (m, k) or (k, m), "
             "(k, n) or (n, k), and (m, n), with at most one batch index, first in all three"
         )
-    return reading.operation, reading.inputs
+    return matmul, reading.inputs
 
 
 def _starts_defined(matmul: Op, arguments: list[IrValue]) -> bool:
