@@ -169,3 +169,42 @@ def test_equal_bytes_that_are_launched_differently_are_not_pooled(report, launch
     )
     assert "1 iron_peano 613.0 10 60 1.00" in lines
     assert "2 scalar 21,510.0 10 60 35.09" in lines
+
+
+RATED = {"gops": 2000.0, "gb_per_s": 5.0, "share_of_roof": 0.25, "shape": "8x8x6"}
+
+
+def test_workloads_with_one_variant_share_a_table(report):
+    lines = report(
+        row(9.0, workload="first", **RATED, padded_shape="8x8x8"),
+        row(7.0, workload="second", gb_per_s=1.5, detail="a remark"),
+        row(None, workload="third", status="illegal", detail="a rule"),
+    )
+    assert lines[0] == "2 workloads on npu1"
+    assert lines[4:7] == [
+        "1 first, padded to 8x8x8 9.0 2,000 GOP/s 25% 60",
+        "2 second 7.0 1.5 GB/s - 60",
+        "2: a remark",
+    ]
+    assert lines[lines.index("third on npu1") + 1] == "illegal (1): a rule"
+
+
+def test_layouts_are_ranked_together_with_their_rates_and_padding(report):
+    transposed = {"workload": "matmul 8x8x8, b_layout col", "b_layout": "col"}
+    lines = report(
+        row(5.0, **transposed, **RATED, is_default=True, padded_shape="8x8x8"),
+        row(10.0, b_layout="row", **RATED, is_default=True, padded_shape="8x8x6"),
+    )
+    assert lines[0] == "matmul 8x8x8 on npu1"
+    assert lines[4:8] == [
+        "1 col 5.0 2,000 25% 10 60 0.50",
+        "2 row 10.0 2,000 25% 10 60 default 1.00",
+        "Padded by the host to 8x8x8, 1.33 times the size:",
+        "b_layout=col",
+    ]
+
+
+def test_a_sweep_of_several_workloads_ends_with_the_effects(report):
+    variants = product("ab", (False, True))
+    rows = (row(9.0 - on, workload=w, chain_bds=on, case_id=f"{w}{on}") for w, on in variants)
+    assert "chain_bds 0.89 0.89 to 0.89 2 gains most: a" in report(*rows)

@@ -7,15 +7,20 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
+import pandas as pd
+
 from npubench.matrix.keys import VARIANT_KEYS, as_text
 from npubench.median import median_interval
 from npubench.status import Status
+from npubench.workloads.matmul import spell_layouts
 
 Record = Mapping[str, Any]  # a result row, with None for null
 KeyValues = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
 
 ANY = "any"
 SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
+
+_RATES = ("gops", "gb_per_s", "share_of_roof")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,17 @@ class Entry:
     @property
     def is_default(self) -> bool:
         return any(row["is_default"] for row in self.rows)
+
+
+def records(frame: pd.DataFrame) -> list[Record]:
+    cells = frame.astype(object).where(frame.notna(), None)
+    return [{str(column): cell for column, cell in row.items()} for row in cells.to_dict("records")]
+
+
+def operation_title(row: Record) -> str:
+    """What all variants and all layouts of one operation have in common."""
+    layouts = spell_layouts(row["a_layout"] == "col", row["b_layout"] == "col")
+    return str(row["workload"] or row["name"] or row["case_id"]).replace(layouts, "")
 
 
 def is_tie(row: Record, reference: Record) -> bool:
@@ -80,7 +96,11 @@ def _pooled(twins: Sequence[Record]) -> Record:
     if twins[0]["latency_source"] != "measured":
         return twins[0]
     samples = [sample for row in twins for sample in row["samples_us"]]
-    return {**twins[0], "samples_us": samples, "latency_us": median(samples)}
+    first, latency = twins[0], median(samples)
+    rates = {
+        name: first[name] * first["latency_us"] / latency for name in _RATES if first.get(name)
+    }
+    return {**first, **rates, "samples_us": samples, "latency_us": latency}
 
 
 def varied_keys(rows: Sequence[Record]) -> dict[str, list[str]]:

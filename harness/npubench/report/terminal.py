@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
-from rich import box
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from npubench.analysis.effects import effects
 from npubench.analysis.ranking import (
     ANY,
     SOURCE_WORDS,
@@ -19,20 +19,25 @@ from npubench.analysis.ranking import (
     KeyValues,
     Record,
     is_tie,
+    operation_title,
     patterns,
     rank,
+    records,
     varied_keys,
 )
 from npubench.npu.kernels import Kernel
 from npubench.report.builds import BuildPair, pairs_by_build, verdict
+from npubench.report.effects import effect_tables
+from npubench.report.layout import WIDTH, new_console, new_table, one_line
+from npubench.report.rates import padding, rate, rate_unit, share_of_roof
 from npubench.report.totals import model_totals
 from npubench.status import FAILURES, CoreCheck, Status
 from npubench.store.row import reproducing
-from npubench.text import printable, printable_line
+from npubench.text import printable
 
-WIDTH = 100
 _FIGURES_WIDTH = 54  # rank, latency, instructions, words and ratio, with their padding
 _PREDICTED_WIDTH = 11
+_RATES_WIDTH = 14
 _MOST_ENTRIES = 40
 _MOST_PATTERNS = 4
 
@@ -40,23 +45,78 @@ Varied = Mapping[str, Sequence[str]]
 
 
 def print_run(frame: pd.DataFrame, results: Path) -> None:
-    console = Console(width=WIDTH, markup=False, highlight=False, emoji=False)
-    cells = frame.astype(object).where(frame.notna(), None)
-    rows: list[Record] = [{str(k): v for k, v in row.items()} for row in cells.to_dict("records")]
-    sections = defaultdict(list)
-    for row in rows:
-        sections[row["workload"], row["device"]].append(row)
-    for (workload, device), variants in sections.items():
-        console.print(_text(printable_line(f"{workload} on {device}"), "bold"))
-        for part in _section(variants):
+    console, rows = new_console(), records(frame)
+    for heading, parts in _sections(rows):
+        console.print(one_line(heading, "bold"))
+        for part in parts:
             console.print(part)
         console.print()
+    if len(rows) > len(titles := set(map(operation_title, rows))) and len(titles) > 1:
+        found = effects(frame)
+        for part in effect_tables(found[found["workloads"] > 1]):
+            console.print(part)
     for line in (*model_totals(rows), *_summary(rows, results)):
         console.print(line)
 
 
 def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style, overflow="fold")
+
+
+def _sections(rows: Sequence[Record]) -> Iterator[tuple[str, Iterator[RenderableType]]]:
+    """Workloads that have nothing to rank share a table, which comes first."""
+    by_operation = defaultdict(list)
+    for row in rows:
+        by_operation[operation_title(row), row["device"]].append(row)
+    alone = defaultdict(list)
+    for first, *others in by_operation.values():
+        if not others and first["status"] == Status.OK:
+            alone[first["device"], first["latency_source"]].append(first)
+    for (device, _), shared in alone.items():
+        if len(shared) > 1:
+            yield f"{len(shared)} workloads on {device}", _shared_section(shared)
+            for row in shared:
+                del by_operation[operation_title(row), device]
+    for (operation, device), variants in by_operation.items():
+        titles = sorted(
+            {row["workload"] for row in variants}, key=lambda title: (len(title), title)
+        )
+        # Each layout has a default. That of the one with the fewest transposes stands for all.
+        variants = [
+            {**r, "is_default": r["is_default"] and r["workload"] == titles[0]} for r in variants
+        ]
+        yield f"{operation if len(titles) > 1 else titles[0]} on {device}", _section(variants)
+
+
+def _shared_section(rows: Sequence[Record]) -> Iterator[RenderableType]:
+    source = SOURCE_WORDS[rows[0]["latency_source"]]
+    predicted = ["modelled\nus"] if source == "measured" else []
+    table = new_table()
+    table.add_column("", justify="right", no_wrap=True)
+    table.add_column("workload", overflow="fold")
+    for heading in (f"{source}\nlatency us", *predicted, "rate", "of\nroof", "words"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    entries = [Entry(number, [row]) for number, row in enumerate(rows, 1)]
+    for number, row in enumerate(rows, 1):
+        is_marked = _is_assumed(entries[number - 1]) and not all(map(_is_assumed, entries))
+        padded = f", padded to {row['padded_shape']}" if padding(row) else ""
+        table.add_row(
+            str(number),
+            one_line(f"{row['workload']}{padded}"),
+            f"{row['latency_us']:,.1f}" + "\nassumed" * is_marked,
+            *(_prediction(row) for _ in predicted),
+            f"{rate(row)} {rate_unit(row)}",
+            share_of_roof(row),
+            f"{row['control_words']:,}",
+        )
+    yield table
+    yield from _caveats(entries)
+    numbers = defaultdict(list)
+    for number, row in enumerate(rows, 1):
+        for remark in row["detail"].splitlines():
+            numbers[remark].append(str(number))
+    for remark, concerned in numbers.items():
+        yield _text(f"{'all' if len(concerned) == len(rows) else ', '.join(concerned)}: {remark}")
 
 
 def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
@@ -69,7 +129,26 @@ def _section(rows: Sequence[Record]) -> Iterator[RenderableType]:
         yield from _ranking(entries, varied, labels)
     for pairs in pairs_by_build(rows):
         yield from _builds(pairs)
+    yield from _paddings([row for row in rows if row["status"] == Status.OK], varied)
     yield from _remarks(rows, varied)
+
+
+def _paddings(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]:
+    by_padding = defaultdict(list)
+    for row in rows:
+        if padded := padding(row):
+            by_padding[padded].append(row)
+    for padded, concerned in by_padding.items():
+        yield _text(f"Padded by the host to {padded}{':' if len(concerned) < len(rows) else '.'}")
+        if len(concerned) < len(rows):
+            yield _variants(concerned, varied)
+
+
+def _variants(rows: Sequence[Record], varied: Varied) -> RenderableType:
+    lines = [_assignments(pattern, varied) for pattern in patterns(rows, varied)]
+    if len(lines) > _MOST_PATTERNS:
+        lines[_MOST_PATTERNS:] = ["and others"]
+    return Padding(_text("\n".join(lines)), (0, 0, 0, 2), expand=False)
 
 
 def _builds(pairs: Sequence[BuildPair]) -> Iterator[RenderableType]:
@@ -78,7 +157,7 @@ def _builds(pairs: Sequence[BuildPair]) -> Iterator[RenderableType]:
         f"\n{other['compiler']} ({other['commit']}) against {base['compiler']} ({base['commit']})"
     )
     varied = varied_keys([pair.base for pair in pairs])
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = new_table()
     table.add_column("variant", overflow="fold")
     for row in (base, other):
         table.add_column(_text(f"{row['compiler']}\nwords"), justify="right")
@@ -111,6 +190,10 @@ def _ranking(
             yield _text(f"{len(entries) - len(shown)} slower binaries are in the saved rows.")
         if default is None:
             yield _text("No default variant is ok here, so ratios are to the fastest.")
+    yield from _caveats(entries)
+
+
+def _caveats(entries: Sequence[Entry]) -> Iterator[RenderableType]:
     if any(entry.figures["kernel"] == Kernel.SCALAR for entry in entries):
         yield _text("The scalar kernel is so slow that it hides every DMA effect.", "yellow")
     if assumed := sum(map(_is_assumed, entries)):
@@ -132,14 +215,21 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
     predicted = ["modelled\nus"] if source == "measured" else []
     room = WIDTH - _FIGURES_WIDTH - _PREDICTED_WIDTH * len(predicted)
     column_a_key = sum(widths) + 2 * len(widths) <= room
+    fastest, rates = entries[0].figures, []
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = new_table()
+    if fastest["gb_per_s"] and sum(widths) + 2 * len(widths) + _RATES_WIDTH <= room:
+        rates = [rate_unit(fastest), "of\nroof"]
+    elif fastest["gb_per_s"]:  # the keys need the room
+        speed = f"{rate(fastest)} {rate_unit(fastest)}"
+        table.caption = f"Rank 1 reaches {speed}. Share of the roof: {share_of_roof(fastest)}."
+        table.caption_justify, table.caption_style = "left", "none"
     table.add_column("rank", no_wrap=True)
     for heading in varied if column_a_key else ["variant"]:
         table.add_column(heading.replace("_", "\n"), overflow="fold")
     against = "default" if reference.is_default else "fastest"
     latencies = [f"{source}\nlatency us", *predicted]
-    for heading in (*latencies, "instructions", "words", f"ratio to\n{against}"):
+    for heading in (*latencies, *rates, "instructions", "words", f"ratio to\n{against}"):
         table.add_column(heading, justify="right", no_wrap=True)
 
     sharers = Counter(entry.rank for entry in entries)
@@ -158,6 +248,7 @@ def _table(entries: Sequence[Entry], reference: Entry, varied: Varied) -> Table:
             *map(printable, keys),
             latency,
             *(_prediction(figures) for _ in predicted),
+            *((rate(figures), share_of_roof(figures)) if rates else ()),
             f"{figures['instructions']:,}",
             f"{figures['control_words']:,}",
             _ratio(entry, reference),
@@ -192,11 +283,8 @@ def _remarks(rows: Sequence[Record], varied: Varied) -> Iterator[RenderableType]
             by_remark[row["status"], remark].append(row)
     for (status, remark), concerned in by_remark.items():
         yield _text(f"{status} ({len(concerned)}): {remark}", "red" if status in FAILURES else "")
-        lines = [_assignments(line, varied) for line in patterns(concerned, varied)]
-        if len(lines) > _MOST_PATTERNS:
-            lines[_MOST_PATTERNS:] = ["and others"]
         if len(concerned) < len(rows):
-            yield Padding(_text("\n".join(lines)), (0, 0, 0, 2), expand=False)
+            yield _variants(concerned, varied)
         if status in FAILURES:
             yield _text("  Reproduce with:")
             yield _text(_continued(concerned[0]["command"]))

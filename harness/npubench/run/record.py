@@ -12,12 +12,15 @@ from typing import Self
 import numpy as np
 
 from npubench.backends.interface import Figures
+from npubench.errors import InputError
 from npubench.matrix.case import Case
 from npubench.matrix.keys import as_text, cells
 from npubench.matrix.plan import Group
 from npubench.matrix.reading import NO_MATRIX
+from npubench.npu.device import DEVICES
 from npubench.run.evidence import Keeper
 from npubench.run.execute import Announce, Executor, Finished
+from npubench.run.roof import least_us
 from npubench.run.settings import FLAGS
 from npubench.simulator.profile import shipped_names
 from npubench.status import Status
@@ -111,7 +114,18 @@ class Recorder:
             row = _with_build(row, build)
         if outcome.status == Status.OK:
             row = _with_timing(row, case.workload.operation, outcome.samples_us)
+            row = replace(row, share_of_roof=self._share_of_roof(case, row))
         return row
+
+    def _share_of_roof(self, case: Case, row: Row) -> float | None:
+        if case.keys.get("kernel_repeats", 1) != 1 or not row.latency_us:
+            return None
+        device = DEVICES[str(case.keys["device"])]
+        try:
+            profile = self._executor.backends.simulator.profile_for(device.name)
+        except InputError:  # an NPU needs no profile to measure
+            return None
+        return least_us(case.workload.operation, device, profile) / row.latency_us
 
     def _commit(self, case: Case) -> str | None:
         if case.label not in self._commits:

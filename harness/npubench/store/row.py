@@ -51,6 +51,7 @@ class Row:
     model_error: float | None = None
     gops: float | None = None
     gb_per_s: float | None = None
+    share_of_roof: float | None = None
     counts: Counts | None = None
     bytes_read: int | None = None
     bytes_written: int | None = None

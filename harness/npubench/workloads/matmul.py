@@ -79,7 +79,7 @@ class Matmul(BaseOperation):
 
     @property
     def title(self) -> str:
-        layouts = ", a_layout col" * self.a_transposed + ", b_layout col" * self.b_transposed
+        layouts = spell_layouts(self.a_transposed, self.b_transposed)
         return f"{super().title} to {self.out_dtype}{layouts}"
 
     @property
@@ -164,6 +164,11 @@ class Matmul(BaseOperation):
 
     def _batched(self, *sizes: int) -> Shape:
         return sizes if self.batch is None else (self.batch, *sizes)
+
+
+def spell_layouts(a_transposed: bool, b_transposed: bool) -> str:
+    """The part of a title in which the layouts of one matmul differ."""
+    return ", a_layout col" * a_transposed + ", b_layout col" * b_transposed
 
 
 def matmul_maps(*, batched: bool, a_transposed: bool, b_transposed: bool) -> str:
