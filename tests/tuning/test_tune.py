@@ -105,3 +105,23 @@ def test_the_published_shapes_tune_to_few_control_words(cli, tmp_path):
     del keys["l2_m"], keys["depth_ab"]
     tune(cli, {**keys, "l2_k": 256}, "--minimize", "control_words")
     assert [row["control_words"] <= 550 for row in best_rows(tmp_path)] == [True] * 3
+
+
+def test_a_time_limit_leaves_the_default_and_says_so(cli, tmp_path):
+    finished = tune(cli, {"shape": "60x64x64"}, "--timing-only", "--max-time=0.001s")
+    assert "The best of 1 different binaries, not checked." in finished.out
+    assert "cut the search short" in finished.out
+    assert "pad the shape to 64x64x64, 1.07 times the size" in finished.out
+    assert (finished.status, best_rows(tmp_path)[0]["checks"]) == (0, 0)
+
+
+@pytest.mark.slow
+def test_the_gain_of_another_layout_is_what_a_run_shows(cli, tmp_path):
+    keys = {**FIXED, "shape": "32x512x1024", "dtype": "i8", "l2_n": 32, "l2_k": 256}
+    keys |= {"subsumption": "on", "pack_transpose": "target"}
+    finished = tune(cli, keys, "--timing-only")
+    matrix = {"workload": [{**keys, "b_layout": ["row", "tiled"]}]}
+    row, tiled = npubench.run(matrix, backend="sim", timing_only=True).latency_us
+    assert tiled < 0.9 * row
+    assert f'With b_layout = "tiled", it would gain {1 - tiled / row:.1%}' in finished.out
+    assert "no padding" in finished.out and "cut the search" not in finished.out

@@ -17,6 +17,8 @@ from npubench.status import FAILURES
     "results",
     "output",
     "profile",
+    "timing_only",
+    "max_time",
     "xrt_python",
     matrix=REQUIRED,
 )

@@ -4,9 +4,13 @@ import json
 from collections.abc import Iterator
 
 from npubench.analysis.ranking import SOURCE_WORDS
+from npubench.report.rates import padding
 from npubench.status import FAILURES, Status
 from npubench.text import printable
 from npubench.tuning.tune import Tuned, figure
+
+_LEAST_GAIN = 0.01
+_MOST_LAYOUTS = 3
 
 
 def tuned_lines(tuned: Tuned, column: str) -> Iterator[str]:
@@ -19,10 +23,28 @@ def tuned_lines(tuned: Tuned, column: str) -> Iterator[str]:
         yield from _comment(f"Finalist {row.case_id} failed. {row.status}: {row.detail}")
     checked = "checked in full" if best.checks else "not checked"
     yield from _comment(f"The best of {tuned.designs:,} different binaries, {checked}.")
+    if tuned.was_cut_short:
+        yield from _comment("--max-time cut the search short, so a better design may exist.")
     yield from _comment(_gain(tuned, column))
+    if padded := padding(best.cells()):
+        yield from _comment(f"It needs the host to pad the shape to {padded}.")
+    elif best.padded_shape:
+        yield from _comment("It needs no padding.")
+    for text in _layouts(tuned, column):
+        yield from _comment(text)
     yield "[[workload]]"
     for key, cell in tuned.entry.items():
         yield f"{key} = {_toml(cell)}"
+
+
+def _layouts(tuned: Tuned, column: str) -> Iterator[str]:
+    gains = [found for found in tuned.layout_gains if found.gain >= _LEAST_GAIN]
+    label = f"modelled {column}" if column == "latency_us" else column
+    if tuned.layout_gains and not gains:
+        yield f"No other layout that was tried gains {_LEAST_GAIN:.0%} in {label}."
+    for layouts, gain in gains[:_MOST_LAYOUTS]:
+        keys = ", ".join(f"{key} = {_toml(layout)}" for key, layout in layouts.items())
+        yield f"With {keys}, it would gain {gain:.1%} in {label}."
 
 
 def _toml(cell: object) -> str:

@@ -1,9 +1,10 @@
 """Scores a design: compiles it, which prunes the illegal, and times it without data."""
 
+import time
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, fields
-from math import prod
+from math import inf, prod
 from typing import Any
 
 from npubench.backends.simulated import Simulator
@@ -39,7 +40,9 @@ class Scorer:
         self.by_case: dict[str, Scored | None] = {}
         self._by_launch: dict[str, tuple[float, ...] | None] = {}
         self.effort = 0.0
-        self._effort_limit = float("inf")
+        self._effort_limit = inf
+        self.deadline = inf  # on the monotonic clock; after it, no further design is scored
+        self.was_cut_short = False
 
     def score(self, cases: Iterable[Case]) -> list[Scored | None]:
         """None for a case that is illegal, fails, or would cost far more than the first."""
@@ -47,7 +50,7 @@ class Scorer:
         new = {case.case_id: case for case in cases if case.case_id not in self.by_case}
         self.by_case |= dict.fromkeys(new)
         pending, timings = [], {}
-        for result in (build(case, self._toolchains) for case in new.values()):
+        for result in (build(case, self._toolchains) for case in new.values() if self.has_time()):
             if not isinstance(result, Built):
                 self.effort += _REFUSAL
                 continue
@@ -65,11 +68,18 @@ class Scorer:
                 self.by_case[case.case_id] = Scored(case, keys, launch, score)
         return [self.by_case[case.case_id] for case in cases]
 
+    def has_time(self) -> bool:
+        is_late = time.monotonic() > self.deadline
+        self.was_cut_short |= is_late
+        return not is_late
+
     def limit_effort(self) -> None:
         """To be called once the listed cases are scored, none of which is ever passed over."""
         self._effort_limit = _MOST_EFFORT * max(1.0, self.effort / len(self.by_case))
 
     def _figures(self, built: Built) -> tuple[float, ...] | None:
+        if not self.has_time():
+            return None
         try:
             launch = self._simulator.machine(built.artifact).time(built.artifact.argument_bytes)
         except SimulationError:

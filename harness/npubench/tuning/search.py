@@ -11,8 +11,10 @@ _PATIENCE = 3  # descents in a row that gain less than `_GAIN`
 _GAIN = 0.002
 
 
-def search(space: Space, scorer: Scorer, announce: Callable[[str], None]) -> list[Scored]:
-    """Every legal design that it met, best first."""
+def search(
+    space: Space, scorer: Scorer, deadline: float, announce: Callable[[str], None]
+) -> list[Scored]:
+    """Every legal design that it met, best first. The first case is scored whatever the time."""
     scored: dict[Point, Scored] = {}
 
     def visit(points: Iterable[Point]) -> None:
@@ -21,6 +23,8 @@ def search(space: Space, scorer: Scorer, announce: Callable[[str], None]) -> lis
         scored.update((point, result) for point, result in found if result)
         announce(f"{len(scorer.by_case)} designs")
 
+    scorer.score(space.cases[:1])
+    scorer.deadline = deadline
     listed = scorer.score(space.cases)
     scorer.limit_effort()
     if space.size <= _ENUMERATED:
@@ -32,7 +36,7 @@ def search(space: Space, scorer: Scorer, announce: Callable[[str], None]) -> lis
         if not scored:  # the compiler's own choices are illegal here, but others may not be
             start = space.start(space.cases[0], space.cases[0].keys)
             visit(p for move in space.moves(start.case) for p in space.neighbours(start, move))
-        _descend(space, scored, visit, lambda: scorer.effort < budget)
+        _descend(space, scored, visit, lambda: scorer.effort < budget and scorer.has_time())
         if scored:
             visit(space.neighbours(min(scored, key=lambda p: scored[p].score), LAST_MOVE))
     return sorted(filter(None, scorer.by_case.values()), key=lambda result: result.score)

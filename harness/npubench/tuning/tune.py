@@ -1,9 +1,11 @@
 """From a matrix to one best design for each workload and device."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,14 @@ from npubench.run.settings import Settings
 from npubench.status import Status
 from npubench.store.export import export, prepare_export
 from npubench.store.row import Row, to_table
+from npubench.tuning.layouts import LayoutGain, layout_gains
 from npubench.tuning.scoring import COUNTED, SIMULATED, Scored, Scorer
 from npubench.tuning.search import search
 from npubench.tuning.space import Space, tunable_keys
 
 COLUMNS = (*SIMULATED, *COUNTED)
 _FINALISTS = 3
+_SEARCHING = 0.75  # of a workload's share of --max-time; the rest is for layouts and finalists
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Tuned:
     finalists: Sequence[Row]
     entry: dict[str, Cell]
     designs: int
+    was_cut_short: bool  # by --max-time
+    layout_gains: Sequence[LayoutGain]
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class _Shortlist:
     finalists: Sequence[Case]
     default: Case
     designs: int
+    was_cut_short: bool
+    layout_gains: Sequence[LayoutGain]
 
     @property
     def group(self) -> Group:
@@ -60,6 +68,7 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
     """The finalists and the defaults are run and saved like any sweep."""
     if column not in COLUMNS:
         raise InputError(f"cannot minimize '{column}': {suggestion(column, COLUMNS)}")
+    deadline = time.monotonic() + (settings.max_time_s or inf)
     executor, winners = Executor(settings), []
     groups, simulator = executor.plan(), executor.backends.simulator
     if settings.output is not None:
@@ -72,9 +81,10 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
     ):
         bar.announce(simulator.preparation)
         simulator.prepare()
-        for group in groups:
+        for done, group in enumerate(groups):
+            seconds = (deadline - time.monotonic()) / (len(groups) - done)
             scorer = Scorer(column, executor.toolchains, simulator, pool)
-            shortlist = _shortlist(group, scorer, bar.announce)
+            shortlist = _shortlist(group, scorer, seconds, bar.announce)
             with closing(recorder.rows([shortlist.group], bar.announce)) as finished:
                 rows = {row.case_id: row for row in finished}
             winners.append(_winner(shortlist, rows, column))
@@ -88,9 +98,16 @@ def figure(row: Row, column: str) -> Any:
     return row.cells().get(column)
 
 
-def _shortlist(group: Group, scorer: Scorer, announce: Callable[[str], None]) -> _Shortlist:
-    first = group.cases[0]
-    ranked = search(Space(group.cases), scorer, lambda news: announce(f"{news}: {first.title}"))
+def _shortlist(
+    group: Group, scorer: Scorer, seconds: float, announce: Callable[[str], None]
+) -> _Shortlist:
+    first, start = group.cases[0], time.monotonic()
+    ranked = search(
+        Space(group.cases),
+        scorer,
+        start + _SEARCHING * seconds,
+        lambda news: announce(f"{news}: {first.title}"),
+    )
     distinct: dict[str, Scored] = {}
     for scored in ranked:
         distinct.setdefault(scored.launch_hash, scored)
@@ -98,7 +115,9 @@ def _shortlist(group: Group, scorer: Scorer, announce: Callable[[str], None]) ->
     default = first.without(group.swept) if tunable_keys(first) else first
     if allowed := scorer.by_case.get(default.case_id):  # on an NPU it may beat the model's choices
         finalists.append(_spelled_out(allowed))
-    return _Shortlist(finalists, default, len(distinct))
+    scorer.deadline = start + seconds
+    gains = layout_gains(ranked[0], default, scorer) if ranked else []
+    return _Shortlist(finalists, default, len(distinct), scorer.was_cut_short, gains)
 
 
 def _spelled_out(scored: Scored) -> Case:
@@ -117,4 +136,12 @@ def _winner(shortlist: _Shortlist, rows: Mapping[str, Row], column: str) -> Tune
     )
     entry = cells({**case.asked, "device": case.keys["device"]})
     default = rows[shortlist.default.case_id]
-    return Tuned(best, default, [row for _, row in finalists], entry, shortlist.designs)
+    return Tuned(
+        best,
+        default,
+        [row for _, row in finalists],
+        entry,
+        shortlist.designs,
+        shortlist.was_cut_short,
+        shortlist.layout_gains,
+    )
