@@ -73,7 +73,8 @@ class Space:
         found |= {"l2_m": 1, "l2_n": 1, "l2_k": None, "depth_ab": None, "depth_c": None}
         ladders = _ladders(case)
         nearest = (
-            (n, found.get(n) if found.get(n) in rungs else rungs[-1]) for n, rungs in ladders.items()
+            (n, found.get(n) if found.get(n) in rungs else rungs[-1])
+            for n, rungs in ladders.items()
         )
         return Point(case, tuple(nearest))
 
