@@ -3,7 +3,7 @@
 import numpy as np
 
 from npubench.npu import bd, cdo, channels, locks, pdi, switch, txn, xclbin
-from npubench.npu.access import BlockWrite
+from npubench.npu.access import BlockWrite, Write
 from npubench.npu.bd import Bd
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import DEVICES, L2_BYTES, Tile
@@ -51,12 +51,32 @@ class Binary:
                 source.tile, start, Port("north" if up else "south", wire)
             )
             self.static += switch.connect(target.tile, Port("south" if up else "north", wire), end)
-        for channel, port in ((source, start), (target, end)):
-            if channel.tile == SHIM:
-                self.static.append(switch.attach_shim_dma(SHIM, channel.direction, port.number))
+        self.attach(*(channel for channel in (source, target) if channel.tile == SHIM))
+
+    def rule(self, tile, slave, packet_id, arbiter, msel=0, mask=31, slot=0):
+        """Sends the packets of a slave port with this id to an arbiter."""
+        fields = {"id": packet_id, "id_mask": mask, "arbiter": arbiter, "msel": msel}
+        self.static += (
+            Write(switch.slave_address(tile, slave), switch.SLAVE.encode(enable=1, packet=1)),
+            Write(switch.slot_address(tile, slave, slot), switch.SLOT.encode(enable=1, **fields)),
+        )
+
+    def outlet(self, tile, master, arbiter, msels=1, drop_header=1):
+        """Lets a master port take from an arbiter."""
+        fields = {"arbiter": arbiter, "msel_mask": msels, "drop_header": drop_header}
+        value = switch.PACKET_MASTER.encode(enable=1, packet=1, **fields)
+        self.static.append(Write(switch.master_address(tile, master), value))
+
+    def attach(self, *shim_channels):
+        for channel in shim_channels:
+            port = switch.dma_port(channel).number
+            self.static.append(switch.attach_shim_dma(SHIM, channel.direction, port))
 
     def lock(self, number, value):
         self.static.append(locks.set_lock(MEM, number, value))
+
+    def bd(self, tile, number, **fields):
+        self.static.append(_write(tile, number, fields))
 
     def ring(self, channel, first, *bds):
         for index, fields in enumerate(bds):

@@ -46,7 +46,7 @@ def near(chance, value, lowest, highest):
 
 def _field(chance, register, words):
     words = list(words)
-    rare = ("packet", "compression", "order")  # refused before the engine sees them
+    rare = ("compression", "order")  # refused before the engine sees them
     names = [name for name in register.fields if not any(word in name for word in rare)]
     field = register[chance.choice(names if chance.random() < 0.9 else list(register.fields))]
     value = near(chance, field.decode(words[field.word]), field.minimum, field.maximum)

@@ -233,13 +233,6 @@ def test_a_deadlock_says_who_waits_for_whom():
     )
 
 
-@pytest.mark.parametrize(
-    ("fields", "feature"),
-    [
-        ({"packet_enable": 1}, "a packet header"),
-        ({"compression": 1}, "compression"),
-    ],
-)
-def test_an_unmodelled_feature_is_refused_by_name(fields, feature):
-    binary = through_l2(drain=fields)
-    assert_refused(binary, "tile (0,1) MM2S 0, BD 3", feature, error=UnmodelledError)
+def test_an_unmodelled_feature_is_refused_by_name():
+    binary = through_l2(drain={"compression": 1})
+    assert_refused(binary, "tile (0,1) MM2S 0, BD 3", "compression", error=UnmodelledError)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from npubench.npu.access import MaskWrite, Write
-from npubench.npu.device import RESOURCES, Kind, Tile
+from npubench.npu.device import FIRST_CORE_ROW, RESOURCES, Kind, Tile
 from npubench.npu.errors import FieldError
 from npubench.npu.fields import Field, Register, check_index
 
@@ -77,7 +77,14 @@ class Channel(NamedTuple):
             return range(count)
         return range(count // 2, count) if self.number % 2 else range(count // 2)
 
+    @property
+    def is_core_port(self) -> bool:
+        """See `switch.core_port`."""
+        return self.tile.row >= FIRST_CORE_ROW and self.number == RESOURCES[Kind.CORE].channels
+
     def __str__(self) -> str:
+        if self.is_core_port:
+            return f"{self.tile} core {'input' if self.direction is Direction.S2MM else 'output'}"
         return f"{self.tile} {self.direction.name} {self.number}"
 
 

@@ -25,7 +25,26 @@ class Role(Enum):
     SHIM_MUX = auto()  # 0, direction
     CORE_CONTROL = auto()
     CASCADE = auto()
+    OBSERVER = auto()  # offset. It sets up a trace, timer, event, counter or interrupt
     UNKNOWN = auto()  # offset
+
+
+# The first and last offset of each block of registers that only watch the array.
+_OBSERVERS = {
+    Kind.SHIM: (
+        (0x15000, 0x15010),  # interrupts
+        (0x31000, 0x31084),  # performance counters
+        (0x33000, 0x33008),  # the widths of ports to programmable logic, which an NPU lacks
+        (0x34000, 0x345FC),  # timer, events and trace
+        (0x35000, 0x35054),  # interrupts
+        (0x3FF00, 0x3FF04),  # which ports of the switch give events
+    ),
+    Kind.MEM: ((0x91000, 0x9108C), (0x94000, 0x945FC), (0xB0F00, 0xB0F04)),
+    Kind.CORE: (
+        *((0x11000, 0x11084), (0x14000, 0x145FC)),  # of its memory
+        *((0x31500, 0x3158C), (0x34000, 0x345FC), (0x3FF00, 0x3FF04)),
+    ),
+}
 
 
 class Location(NamedTuple):
@@ -42,7 +61,11 @@ class Location(NamedTuple):
 @cache
 def _register_map(kind: Kind) -> dict[int, tuple[Role, int, int]]:
     resources = RESOURCES[kind]
-    found = {}
+    found = {
+        offset: (Role.OBSERVER, offset, 0)
+        for first, last in _OBSERVERS[kind]
+        for offset in range(first, last + WORD, WORD)
+    }
     for bd_id in range(resources.bds):
         for word in range(bd.LAYOUTS[kind].words):
             found[bd.BASE[kind] + bd.PITCH * bd_id + WORD * word] = Role.BD, bd_id, word

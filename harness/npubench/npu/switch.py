@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from npubench.npu.access import MaskWrite, Write
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import Kind, Tile
+from npubench.npu.device import RESOURCES, Kind, Tile
 from npubench.npu.errors import FieldError
 from npubench.npu.fields import Field, Register, check_index
 
@@ -39,6 +39,8 @@ BASE = {Kind.SHIM: 0x3F000, Kind.MEM: 0xB0000, Kind.CORE: 0x3F000}
 SLAVE_OFFSET = 0x100
 SLOT_OFFSET = 0x200
 SLOTS = 4
+ARBITERS = 6
+PACKET_IDS = 32
 
 SLAVE = Register(enable=Field(31, 31), packet=Field(30, 30))
 MASTER = Register(**SLAVE.fields, slave=Field(4, 0))
@@ -51,6 +53,13 @@ SLOT = Register(
     enable=Field(8, 8),
     msel=Field(5, 4),
     arbiter=Field(2, 0),
+)
+HEADER = Register(
+    odd_parity=Field(31, 31),
+    col=Field(27, 21),
+    row=Field(20, 16),
+    type=Field(14, 12),
+    id=Field(4, 0),
 )
 
 # A completion token enters the shim's switch at the first port and must leave by the second.
@@ -81,11 +90,22 @@ def across(tile: Tile, port: Port) -> tuple[Tile, Port] | None:
     return Tile(tile.col + right, tile.row + up), Port(bundle, port.number)
 
 
+def packet_header(source: Tile, packet_id: int, packet_type: int) -> int:
+    """The word that a DMA sends first. `source` counts columns from the edge of the array."""
+    word = HEADER.encode(col=source.col, row=source.row, type=packet_type, id=packet_id)
+    return word | HEADER.encode(odd_parity=1 - word.bit_count() % 2)
+
+
+def core_port(tile: Tile, direction: Direction) -> Channel:
+    """A core's own end of a stream, counted as one more channel of its tile."""
+    return Channel(tile, direction, RESOURCES[Kind.CORE].channels)
+
+
 def dma_port(channel: Channel) -> Port:
     """The slave that an MM2S channel feeds, or the master that an S2MM channel drains."""
     if channel.tile.kind is Kind.SHIM:
         return Port("south", list(MUX_FIELDS[channel.direction])[channel.number])
-    return Port("dma", channel.number)
+    return Port("core", 0) if channel.is_core_port else Port("dma", channel.number)
 
 
 def may_connect(kind: Kind, slave: Port, master: Port) -> bool:

@@ -92,7 +92,7 @@ def _name(at: Location) -> str:
             return "core control"
         case Role.CASCADE:
             return "cascade"
-        case Role.UNKNOWN:
+        case Role.OBSERVER | Role.UNKNOWN:
             return _status_name(at) or f"register {at.number:#07x}"
 
 
@@ -177,7 +177,7 @@ def _block(op: BlockWrite) -> Iterator[str]:
         elif _is_parameter_block(at, rest):
             yield from _parameters(rest[:_PARAMETER_WORDS])
             word += _PARAMETER_WORDS
-        elif at.role in (Role.MEMORY, Role.PROGRAM, Role.UNKNOWN):
+        elif at.role in (Role.MEMORY, Role.PROGRAM, Role.OBSERVER, Role.UNKNOWN):
             yield f"{_name(at)}: {_data(rest)}"
             return
         else:

@@ -23,7 +23,8 @@ from npubench.simulator.engine.state import (
     lock_of,
 )
 from npubench.simulator.errors import DeadlockError, LimitError, SimulationError
-from npubench.simulator.load.array import SHIM_CHANNELS, Array
+from npubench.simulator.load.array import Array
+from npubench.simulator.load.streams import SHIM_CHANNELS
 
 _LONGEST_CHAIN = 16  # links shown of a deadlock
 
@@ -48,6 +49,8 @@ class Diagnosis:
                 f"{channel_of(culprit)}, BD {step['runs']}: {operation} rewrites the BD while it "
                 f"may be in use, since no wait proves that channel's task {evidence} finished"
             )
+        if stop in (Stop.NO_ROUTE, Stop.HEADER_UNKNOWN):
+            return self.array.streams.packet_fault(stop, culprit, evidence)
         who = self._name(culprit)
         if stop is Stop.LOCK_OUT_OF_RANGE:
             value, limit = (self.state["locks"][name][evidence] for name in ("value", "limit"))
@@ -80,7 +83,7 @@ class Diagnosis:
             agent = blocker
         if len(links) > _LONGEST_CHAIN:
             links[_LONGEST_CHAIN // 2 : -_LONGEST_CHAIN // 2] = ["..."]
-        causes = [*self.array.route_faults.values()][:2]
+        causes = self.array.streams.broken_circuits()[:2]
         return DeadlockError("deadlock: " + "; ".join(dict.fromkeys([*links, *causes])))
 
     def check_completion(self) -> None:
@@ -109,8 +112,8 @@ class Diagnosis:
         return found
 
     def unclaimed_tokens(self) -> list[str]:
-        tokens = self.state["tokens"]
-        return [str(SHIM_CHANNELS[i]) for i in np.flatnonzero(tokens["issued"] > tokens["claimed"])]
+        tokens, channels = self.state["tokens"], self.array.streams.token_queues
+        return [str(channels[i]) for i in np.flatnonzero(tokens["issued"] > tokens["claimed"])]
 
     def _name(self, agent: int) -> str:
         if agent == CONTROL:
@@ -132,12 +135,7 @@ class Diagnosis:
         record = self.channels[agent]
         if record["phase"] == Phase.IDLE:
             return "has no task left", NONE
-        source = int(record["source"])
-        if source == NONE:
-            return "has no route", NONE
-        sinks = self.channels["sinks"][source, : self.channels["sink_count"][source]]
-        other = next(int(a) for a in (source, *sinks) if self.channels["phase"][a] != Phase.READY)
-        return f"waits on its stream for {channel_of(other)}", other
+        return self.array.streams.blocker(agent)
 
     def _releasers(self, lock: int) -> Iterator[int]:
         descriptors = self.work.descriptors

@@ -161,7 +161,7 @@ def _play(array: Array, script: Script, host: NDArray[np.uint32] | None, timelin
     array.rings = descriptors[: len(array.loaded.configuration.descriptor_rows)].copy()
     diagnosis = Diagnosis(array, work)
     diagnosis.check_completion()
-    warnings = []
+    warnings = array.streams.warnings()
     if unclaimed := diagnosis.unclaimed_tokens():
         warnings.append(f"a token is never claimed from {_some(unclaimed)}")
     if unfinished := diagnosis.unfinished():

@@ -101,7 +101,9 @@ def move_segment(state: Record, work: Work, source_id: int) -> None:
             agent = source_id if end < 0 else source.sinks[end]
             channel = state.channels[agent]
             descriptor = work.descriptors[channel.descriptor]
-            if descriptor.padded:
+            if channel.header_due:
+                state.chunk[0] = descriptor.header
+            elif descriptor.padded:
                 _read_padded(state, descriptor, agent, channel.moved + start, count)
             else:
                 _walk(state, work, agent, channel.moved + start, count, end < 0)

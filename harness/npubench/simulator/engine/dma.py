@@ -2,6 +2,7 @@
 
 A circuit moves a *segment* when its source and every sink have a BD under way: as many words as
 all of them still want. So the slowest sink holds back the rest. Switch FIFOs are taken as empty.
+A packet's header is a segment of its own.
 """
 
 from npubench.simulator.engine import dram
@@ -10,12 +11,20 @@ from npubench.simulator.engine.data import move_segment
 from npubench.simulator.engine.events import halt, jittered, record_busy, schedule
 from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.engine.locks import acquire, learn, release, remember
+from npubench.simulator.engine.packets import (
+    advance_packet,
+    ends_packet,
+    is_port,
+    open_next_packet,
+    queue_packet,
+)
 from npubench.simulator.engine.state import (
     CHANNELS_PER_PORT,
     CONTROL,
     MAX_TASKS,
     MAX_TOKENS,
     NONE,
+    PORTS_START,
     Phase,
     Stop,
     Work,
@@ -44,7 +53,7 @@ def _load_descriptor(state: Record, work: Work, agent: int) -> None:
     ):
         channel.address = descriptor.address + descriptor.iteration * descriptor.iteration_step
         descriptor.iteration = (descriptor.iteration + 1) % descriptor.iteration_wrap
-        channel.moved = 0
+        channel.moved, channel.header_due = 0, descriptor.header != NONE
         channel.ready_at = state.now + descriptor.setup_ns
         channel.phase = Phase.READY.value
         if not descriptor.length:
@@ -80,7 +89,12 @@ def _weigh_flow(state: Record, work: Work, source_id: int) -> None:
 @compiled
 def _start_segment(state: Record, work: Work, source_id: int) -> None:
     source = state.channels[source_id]
-    words, start, word_ns = 1 << 62, state.now, 0.0
+    if source.is_switched and not source.is_open:
+        if source.route == NONE and source.phase == Phase.READY.value:
+            queue_packet(state, work, source_id)
+        return
+    words = 1 if source.header_due or source.at_header else 1 << 62
+    start, word_ns = state.now, 0.0
     for index in range(-1, source.sink_count):
         channel = state.channels[_end_of(source, source_id, index)]
         if channel.phase != Phase.READY.value:
@@ -117,7 +131,7 @@ def _end_task(state: Record, agent: int) -> None:
     if channel.shim_input != NONE:
         clock.finished[channel.shim_input] = channel.finished
     if wants_token:
-        tokens = state.tokens[channel.shim_slot]
+        tokens = state.tokens[channel.token_queue]
         if tokens.issued - tokens.claimed == MAX_TOKENS:
             halt(state, Stop.TOKENS_PILE_UP.value, agent, MAX_TOKENS)
         tokens.proves[tokens.issued % MAX_TOKENS] = channel.finished
@@ -152,16 +166,23 @@ def _end_segment(state: Record, work: Work, source_id: int) -> None:
     source = state.channels[source_id]
     if state.moves_data:
         move_segment(state, work, source_id)
+    is_last = ends_packet(state, work.descriptors[source.descriptor], source)
     # The source goes first, so that its sinks learn of a task that these words ended.
     for index in range(-1, source.sink_count):
         agent = _end_of(source, source_id, index)
         channel = state.channels[agent]
         learn(state.agents[agent].clock, state.agents[source_id].clock)
         record_busy(state, work, agent, source.started_at, channel.descriptor, source.segment)
-        channel.moved += source.segment
-        channel.phase = Phase.READY.value
+        if channel.is_merge:
+            learn(state.merged, state.agents[source_id].clock)
+        if index >= 0 and is_port(channel):
+            state.ends_packet[channel.address - PORTS_START] = is_last
+        channel.moved += 0 if channel.header_due else source.segment
+        channel.phase, channel.header_due = Phase.READY.value, 0
         if channel.moved == work.descriptors[channel.descriptor].length:
             _end_descriptor(state, work, agent)
+    if source.is_switched:
+        advance_packet(state, source, is_last)
 
 
 @compiled
@@ -179,3 +200,8 @@ def step_channel(state: Record, work: Work, agent: int) -> None:
         _load_descriptor(state, work, agent)
     if channel.source != NONE:
         _start_segment(state, work, channel.source)
+    while state.waiting_count:
+        source_id = open_next_packet(state, work)
+        if source_id == NONE:
+            break
+        _start_segment(state, work, source_id)

@@ -17,17 +17,23 @@ from npubench.simulator.engine.state import (
 
 
 @compiled
-def _proven(state: Record, channel: Record) -> int:
-    if channel.shim_input != NONE:
-        through_outputs = state.agents[CONTROL].clock.finished[channel.shim_input]
-        return int(max(channel.proven, through_outputs))
-    return int(channel.proven)
+def _are_proven(state: Record, agent: int, tasks: int) -> bool:
+    """Whether so many of a channel's tasks have finished, by its own tokens or by an output's."""
+    channel = state.channels[agent]
+    if channel.proven >= tasks:
+        return True
+    place = channel.shim_input
+    if place == NONE or state.agents[CONTROL].clock.finished[place] < tasks:
+        return False
+    if state.merged.finished[place] >= tasks:
+        state.proven_by_order = agent
+    return True
 
 
 @compiled
 def _push(state: Record, step: Record) -> None:
     channel = state.channels[step.target]
-    if channel.pushed - _proven(state, channel) >= MAX_TASKS:
+    if not _are_proven(state, step.target, channel.pushed + 1 - MAX_TASKS):
         halt(state, Stop.QUEUE_FULL.value, step.target, step.value)
         return
     task = channel.tasks[channel.pushed % MAX_TASKS]
@@ -40,7 +46,7 @@ def _push(state: Record, step: Record) -> None:
 @compiled
 def _claim_token(state: Record, agent: int) -> bool:
     channel = state.channels[agent]
-    tokens = state.tokens[channel.shim_slot]
+    tokens = state.tokens[channel.token_queue]
     if tokens.claimed == tokens.issued:
         state.control_waits = agent
         return False
@@ -67,12 +73,13 @@ def step_control(state: Record, work: Work) -> None:
             if not _claim_token(state, step.target):
                 return
         elif step.kind == Step.REWRITE.value:
-            if _proven(state, state.channels[step.target]) < step.value:
+            if not _are_proven(state, step.target, step.value):
                 halt(state, Stop.BD_IN_USE.value, step.target, step.value)
         elif step.kind == Step.SET_LOCK.value:
             release(state, CONTROL, step.target, step.value - state.locks[step.target].value)
         elif step.kind == Step.STORE.value:
-            state.memory[step.target], state.written[step.target] = step.value, 1
+            state.memory[step.target] = state.memory[step.target] & step.runs | step.value
+            state.written[step.target] = 1
         else:
             state.ended_at = state.now
             return

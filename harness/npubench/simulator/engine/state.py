@@ -27,6 +27,7 @@ from npubench.npu.device import (
 )
 from npubench.npu.locks import VALUE
 from npubench.npu.parameters import MAX_DEPTH
+from npubench.npu.switch import PACKET_IDS, SLOT
 
 # The records have room for the largest array. `load` holds a design to its own device.
 COLUMNS = max(device.columns for device in DEVICES.values())
@@ -44,11 +45,17 @@ NONE = -1
 LOCK_MAX = VALUE.maximum
 MAX_TASKS = QUEUE_DEPTH + 1  # one running, and the rest waiting
 MAX_TOKENS = 64  # unclaimed on one channel
-MAX_SINKS = COLUMNS * sum(RESOURCES[Tile(0, row).kind].channels for row in range(ROWS))
+MAX_SINKS = COLUMNS * sum(RESOURCES[Tile(0, row).kind].channels + 1 for row in range(ROWS))
 MAX_FLOWS = 2 * SHIM_INPUTS
+TOKEN_QUEUES = MAX_FLOWS + COLUMNS * CHANNELS_PER_TILE  # the shims', and as many as L2 could need
+MAX_ROUTES = 1024  # of packets
+ARBITERS_PER_TILE = SLOT["arbiter"].maximum + 1
+STREAM_PORT = RESOURCES[Kind.CORE].channels  # the number of the channel for a core's own stream
+PORT_WORDS = 8  # in the FIFO of such a port
 CHUNK_WORDS = 2048  # a stream moves this many at a time, which stays in the host's cache
 L1_START = COLUMNS * L2_BYTES // WORD  # on-chip memory is one array: every L2, then every L1
-MEMORY_WORDS = L1_START + COLUMNS * CORE_ROWS * L1_BYTES // WORD
+PORTS_START = L1_START + COLUMNS * CORE_ROWS * L1_BYTES // WORD  # and then the ports' FIFOs
+MEMORY_WORDS = PORTS_START + COLUMNS * CORE_ROWS * len(Direction) * PORT_WORDS
 OUTPUT = 2  # a core's operands are two inputs and this
 L1_BANKS = L1_BYTES // L1_BANK_BYTES
 MAX_ACTIONS = 64  # that a core's program hands over at once
@@ -90,6 +97,16 @@ def memory_start(tile: Tile) -> int:
     return L1_START + core_index(tile) * L1_BYTES // WORD
 
 
+def port_start(port: Channel) -> int:
+    return PORTS_START + (core_index(port.tile) * len(Direction) + port.direction) * PORT_WORDS
+
+
+def port_locks(port: Channel) -> tuple[int, int]:
+    """Those that count the free and the full words of a port's FIFO."""
+    free = lock_id(port.tile, FIRST_FIFO_LOCK + 2 * port.direction)
+    return free, free + 1
+
+
 class Phase(IntEnum):
     IDLE = 0
     LOCKING = 1  # waits for a lock
@@ -106,7 +123,7 @@ class Step(IntEnum):
     WAIT = 1  # channel
     REWRITE = 2  # channel, how many of its tasks must be proven finished
     SET_LOCK = 3  # lock, value
-    STORE = 4  # word of on-chip memory, value
+    STORE = 4  # word of on-chip memory, value; `runs` has the bits that it keeps
     END = 5
 
 
@@ -124,6 +141,8 @@ class Stop(IntEnum):
     TOKENS_PILE_UP = 8
     SPINNING = 9
     OVERWORKED = 10
+    NO_ROUTE = 11  # evidence: the packet's id
+    HEADER_UNKNOWN = 12  # evidence: whether the BD pads
 
 
 def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -148,7 +167,7 @@ DESCRIPTOR = _record(
     *_ints("acquire acquire_value release release_value"),
     *_ints("run pitch"),  # contiguous words, and the distance from one run to the next
     *_ints("padded before0 before1 before2 span0 span1 span2"),  # a span is a wrap with padding
-    *_ints("pad_value"),
+    *_ints("header ends_packet pad_value"),  # a header of NONE is not sent
     *_ints("tracked"),  # a whole execution has checked, or marked, its words as written
     *_floats("setup_ns word_ns"),
     *_floats("port_ns dram_ns page_ns"),  # what a word takes of each resource that is shared
@@ -160,12 +179,21 @@ _TASK = _record(*_ints("first runs token"))
 _CHANNEL = _record(
     *_ints("phase descriptor address moved runs_left pushed finished proven"),
     *_ints("source sink_count segment"),  # its circuit; the words now on their way
-    *_ints("shim_input shim_slot"),  # its place in a clock, and among the token queues
-    *_ints("port"),
+    *_ints("shim_input shim_slot"),  # its place in a clock, and among the shims' channels
+    *_ints("token_queue port"),
+    *_ints("header_due"),  # its BD has yet to add a header
+    *_ints("is_switched is_merge"),  # a source of packets; a sink of several sources
+    *_ints("route is_open at_header"),  # of its packet: waiting for arbiters, or holding them
     *_floats("ready_at started_at duration due task_ns"),
     *_floats("port_load read_load write_load page_load stretch"),  # of a flow; see `dram`
     ("tasks", _TASK, (MAX_TASKS,)),
     ("sinks", np.int32, (MAX_SINKS,)),
+    ("routes", np.int32, (PACKET_IDS,)),
+)
+_ROUTE = _record(
+    *_ints("sink_count keepers"),  # so many of the first sinks get the header
+    ("sinks", np.int32, (MAX_SINKS,)),
+    ("arbiters", np.int64, (COLUMNS,)),  # a bit each
 )
 _TOKENS = _record(
     *_ints("issued claimed"),
@@ -208,7 +236,13 @@ STATE = _record(
     ("agents", _AGENT, (AGENTS,)),
     ("channels", _CHANNEL, (FIRST_CORE,)),
     ("cores", _CORE, (COLUMNS * CORE_ROWS,)),
-    ("tokens", _TOKENS, (MAX_FLOWS,)),
+    *_ints("waiting_count proven_by_order"),
+    ("waiting", np.int32, (FIRST_CORE,)),  # the sources whose packets wait for arbiters
+    ("held_arbiters", np.int64, (COLUMNS,)),
+    ("routes", _ROUTE, (MAX_ROUTES,)),
+    ("merged", _CLOCK),  # all that has passed a merge
+    ("ends_packet", np.uint8, (MEMORY_WORDS - PORTS_START,)),  # for each word of a port
+    ("tokens", _TOKENS, (TOKEN_QUEUES,)),
     ("locks", _LOCK, (COLUMNS * ROWS * LOCKS_PER_TILE,)),
     ("chunk", np.uint32, (CHUNK_WORDS,)),
     ("memory", np.uint32, (MEMORY_WORDS,)),

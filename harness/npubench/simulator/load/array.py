@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import RESOURCES, SHIM_ROW, WORD, Kind, Tile
+from npubench.npu.channels import Direction
+from npubench.npu.device import WORD
 from npubench.npu.locks import VALUE
 from npubench.npu.registers import Role, locate
 from npubench.simulator.engine.state import (
-    COLUMNS,
     CONTROL,
     FIRST_CORE,
     LOCK_MAX,
@@ -20,7 +19,6 @@ from npubench.simulator.engine.state import (
     OUTPUT,
     STATE,
     Phase,
-    channel_id,
     channel_of,
     core_index,
     core_tile,
@@ -31,6 +29,7 @@ from npubench.simulator.engine.state import (
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.load.behaviours import Cores
 from npubench.simulator.load.register_file import RegisterFile
+from npubench.simulator.load.streams import Streams
 from npubench.simulator.profile import Profile
 
 _LOG_WORDS = 128 << 10  # of each core's operands between two batches of arithmetic
@@ -38,13 +37,6 @@ _JITTER = 3.0  # the most that a duration grows, as a multiple of itself
 # What numpy's calls cost a core, as work beyond the words.
 _TRIP_WORK = 1 << 10
 _OUTPUT_WORK = 1 << 15
-
-SHIM_CHANNELS = [
-    Channel(Tile(col, SHIM_ROW), direction, number)
-    for direction in (Direction.MM2S, Direction.S2MM)
-    for col in range(COLUMNS)
-    for number in range(RESOURCES[Kind.SHIM].channels)
-]
 
 
 class Array:
@@ -58,8 +50,6 @@ class Array:
         self.loaded, self.cores, self.profile = loaded, cores, profile
         self.states = np.zeros(1, STATE)
         self.state: Any = self.states[0]
-        self.route_faults: dict[int, str] = {}
-        self._routed: set[Channel] = set()
         state = self.state
         state["cycle_ns"], state["cores"]["waiting_since"] = profile.cycle_ns, -1
         state["dram"]["duplex"] = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
@@ -68,7 +58,7 @@ class Array:
             state["random"] = np.random.default_rng(jitter).integers(1, 1 << 30)
         for word, value in loaded.memory.items():
             state["memory"][word], state["written"][word] = value, 1
-        self._set_up_channels()
+        self.streams = Streams(loaded, state, profile)
         self._set_up_locks()
         self.log = np.empty(self._set_up_cores(), np.uint32)
         self.rings: NDArray[np.void] | None = None  # the CDO's descriptors, as a launch left them
@@ -89,8 +79,7 @@ class Array:
         dram = state["dram"]
         dram["updated_at"] = dram["busy_ns"] = dram["progress"] = 0
         dram["slowdown"], dram["next_end"] = 1, np.inf
-        for channel in [c for c in self.loaded.pushes if c not in self._routed]:
-            self._route(channel)
+        self.streams.begin_launch()
         starting = list(map(core_index, self.cores)) if self.rings is None else []
         # Equal times in this order are a heap already.
         for serial, agent in enumerate([*(FIRST_CORE + index for index in starting), CONTROL]):
@@ -110,28 +99,6 @@ class Array:
         output[:] = self.cores[core_tile(agent)].compute(left, right, so_far)
         self.state["written"][place] = 1
         core["logged"] = 0
-
-    def _set_up_channels(self) -> None:
-        channels, dma = self.state["channels"], self.profile.dma
-        channels["source"] = channels["shim_input"] = channels["shim_slot"] = NONE
-        for slot, channel in enumerate(SHIM_CHANNELS):
-            record, reads = channels[channel_id(channel)], channel.direction is Direction.MM2S
-            record["shim_slot"], record["shim_input"] = slot, slot if reads else NONE
-            cycles = dma.read_task_cycles if reads else dma.write_task_cycles
-            record["task_ns"] = cycles * self.profile.cycle_ns
-
-    def _route(self, source: Channel) -> None:
-        self._routed.add(source)
-        if source.direction is Direction.S2MM:
-            return
-        sinks, fault = self.loaded.switches.circuit(source)
-        agent, channels = channel_id(source), self.state["channels"]
-        if fault:
-            self.route_faults[agent] = fault
-            return
-        ids = list(map(channel_id, sinks))
-        channels["sinks"][agent, : len(ids)], channels["sink_count"][agent] = ids, len(ids)
-        channels["source"][[agent, *ids]] = agent
 
     def _set_up_locks(self) -> None:
         locks = self.state["locks"]

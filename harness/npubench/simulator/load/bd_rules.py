@@ -3,12 +3,20 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from npubench.npu import bd
+from npubench.npu import bd, switch
 from npubench.npu.bd import Bd
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Device, Kind, Tile
 from npubench.npu.errors import FieldError
-from npubench.simulator.engine.state import NONE, channel_id, lock_id, memory_start
+from npubench.simulator.engine.state import (
+    NONE,
+    PORT_WORDS,
+    channel_id,
+    lock_id,
+    memory_start,
+    port_locks,
+    port_start,
+)
 from npubench.simulator.errors import SimulationError, UnmodelledError
 
 _NEVER = 1 << 40  # a wrap that no length reaches
@@ -46,6 +54,8 @@ class DescriptorRow(NamedTuple):
     span0: int
     span1: int
     span2: int
+    header: int
+    ends_packet: bool
     pad_value: int = 0
 
 
@@ -65,12 +75,8 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
     padded = any(map(any, fields.padding))
     if padded and channel.direction is Direction.S2MM:
         raise SimulationError(f"{where}: it asks for padding, which only MM2S can add")
-    for feature, used in (
-        ("a packet header", fields.packet_enable),
-        ("compression", fields.compression),
-    ):
-        if used:
-            raise UnmodelledError(f"{where}: {feature} is not modelled")
+    if fields.compression:
+        raise UnmodelledError(f"{where}: compression is not modelled")
     wraps = tuple(wrap or _NEVER for wrap in fields.wraps)
     acquire = _lock(device, channel, fields.acquire_id, where) if fields.acquire_enable else NONE
     release = _lock(device, channel, fields.release_id, where) if fields.release_value else NONE
@@ -96,7 +102,32 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
         padded,
         *(fields.d0_pad_before, fields.d1_pad_before, fields.d2_pad_before),
         *_spans(fields),
+        _header(device, channel, fields, where),
+        not fields.suppress_tlast,
     )
+
+
+def port_ring(device: Device, port: Channel, index: int) -> DescriptorRow:
+    """A core's end of a stream, as a ring that moves one word at a time through the FIFO."""
+    word = Bd(length=1, valid=1, iteration_wrap=PORT_WORDS, suppress_tlast=1)
+    taken, given = port_locks(port)[:: 1 if port.direction is Direction.S2MM else -1]
+    return restate(device, port, NONE, word)._replace(
+        address=port_start(port),
+        following=index,
+        acquire=taken,
+        acquire_value=-1,
+        release=given,
+        release_value=1,
+    )
+
+
+def _header(device: Device, channel: Channel, fields: Bd, where: str) -> int:
+    if not fields.packet_enable or channel.direction is Direction.S2MM:
+        return NONE
+    if not fields.length:
+        raise SimulationError(f"{where}: what a packet of length 0 sends is undefined")
+    place = Tile(device.first_column + channel.tile.col, channel.tile.row)
+    return switch.packet_header(place, fields.packet_id, fields.packet_type)
 
 
 def _spans(fields: Bd) -> tuple[int, int, int]:

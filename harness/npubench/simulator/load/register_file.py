@@ -7,7 +7,6 @@ read when it is pushed; that is exact, because rewriting one before the task end
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate
 
 from npubench.npu import bd, channels, core, txn
@@ -21,7 +20,13 @@ from npubench.npu.locks import VALUE
 from npubench.npu.registers import Location, Role, locate
 from npubench.simulator.engine.state import NONE, Step, channel_id, lock_id, memory_start
 from npubench.simulator.errors import SimulationError, UnmodelledError
-from npubench.simulator.load.bd_rules import memory_words, on_chip_address, reach, restate
+from npubench.simulator.load.bd_rules import (
+    memory_words,
+    on_chip_address,
+    port_ring,
+    reach,
+    restate,
+)
 from npubench.simulator.load.routes import Switches, has_tile
 from npubench.simulator.load.script import Cost, Script, allowed_work
 
@@ -50,6 +55,8 @@ class RegisterFile:
         self.pushes: dict[Channel, int] = {}
         self.rings: dict[Channel, range] = {}  # the descriptors of the CDO's endless tasks
         self._programs: dict[Tile, dict[int, int]] = {}  # by word
+        self.token_channels: dict[Channel, None] = {}  # that give tokens or are waited for
+        self.untraced: dict[Channel, None] = {}  # whose tasks are left out
         self._bds: dict[Slot, tuple[int, ...]] = {}
         self._patches: dict[Slot, txn.Patch] = {}
         self._users: dict[Slot, dict[int, int]] = {}  # by channel, the last task to run a BD
@@ -61,10 +68,12 @@ class RegisterFile:
         for command in commands:
             self._access(command)
         self._loaded = True
-
-    @cached_property
-    def switches(self) -> Switches:
-        return Switches(self.registers, self.device)
+        self.switches = Switches(self.registers, self.device)
+        for port in self.switches.core_ports():
+            index = len(self.configuration.descriptor_rows)
+            self.configuration.descriptor_rows.append(port_ring(self.device, port, index))
+            self.configuration.add_step(Step.PUSH, channel_id(port), index, runs=1)
+            self.pushes[port], self.rings[port] = 1, range(index, index + 1)
 
     def program(self, tile: Tile) -> bytes:
         """What the CDO puts in a core's program memory, up to the last word that it writes."""
@@ -110,9 +119,7 @@ class RegisterFile:
             self._write(access.address, access.value)
         elif isinstance(access, MaskWrite):
             if access.mask or access.value:
-                self._write(
-                    access.address, self._read(access.address) & ~access.mask | access.value
-                )
+                self._mask_write(*access)
         else:
             tile, role, number, word = self._locate(access.address)
             if role is Role.BD and word == 0 and len(access.data) == bd.LAYOUTS[tile.kind].words:
@@ -121,13 +128,21 @@ class RegisterFile:
             for index, value in enumerate(access.data):
                 self._write(access.address + WORD * index, value)
 
-    def _read(self, address: int) -> int:
+    def _mask_write(self, address: int, value: int, mask: int) -> None:
         tile, role, number, word = self._locate(address)
+        if role is Role.MEMORY and self._loaded:
+            self._script.add_step(Step.STORE, memory_start(tile) + number, value, runs=~mask)
+            return
+        if role is Role.LOCK and self._loaded and VALUE.mask & ~mask:
+            raise UnmodelledError(f"{tile}: a write to some bits of a lock is not modelled")
         if role is Role.BD:
-            return self._bd_words((tile, number))[word]
-        if role in (Role.MEMORY, Role.LOCK) and self._loaded:
-            raise UnmodelledError(f"{tile}: a masked write to memory or a lock is not modelled")
-        return self.registers.get(address, core.CONTROL_AT_POWER_UP * (role is Role.CORE_CONTROL))
+            old = self._bd_words((tile, number))[word]
+        elif role is Role.MEMORY:
+            old = self.memory.get(memory_start(tile) + number, 0)
+        else:
+            at_power_up = core.CONTROL_AT_POWER_UP * (role is Role.CORE_CONTROL)
+            old = self.registers.get(address, at_power_up)
+        self._write(address, old & ~mask | value)
 
     def _write(self, address: int, value: int) -> None:
         tile, role, number, part = at = self._locate(address)
@@ -156,7 +171,7 @@ class RegisterFile:
         else:
             self.registers[address] = value
             if role is Role.CHANNEL_CONTROL and at.channel in self.pushes:
-                self._check_control(at.channel, f"{at.channel}")
+                self._check_control(at.channel, f"{at.channel}", is_changing=self._loaded)
 
     def _bd_words(self, slot: Slot) -> tuple[int, ...]:
         return self._bds.get(slot) or (0,) * bd.LAYOUTS[slot[0].kind].words
@@ -179,17 +194,21 @@ class RegisterFile:
 
     def _wait(self, wait: txn.Wait) -> None:
         self._script.cost_rows.append((Cost.WAIT, wait.cols * wait.rows))
-        if wait.channel.tile.row or wait.rows > 1:
-            raise UnmodelledError("a wait for a token from outside the shim row is not modelled")
         if not (wait.cols and wait.rows):
             raise SimulationError(f"a wait for {wait.channel} covers no tile")
         for channel in wait.channels:
             on_array = has_tile(self.device, channel.tile)
-            if not on_array or channel.number >= RESOURCES[Kind.SHIM].channels:
+            if not on_array or channel.number >= RESOURCES[channel.tile.kind].channels:
                 raise SimulationError(f"a wait names {channel}, which does not exist")
+            if channel in self.untraced:
+                raise UnmodelledError(f"a wait for {channel}, which takes trace, is not modelled")
+            if channel.tile.kind is not Kind.SHIM and channel not in self.token_channels:
+                raise SimulationError(
+                    f"a wait names {channel}, from which no token is routed to its shim's south0"
+                )
             self._script.add_step(Step.WAIT, channel_id(channel), 0)
 
-    def _check_control(self, channel: Channel, where: str) -> int:
+    def _check_control(self, channel: Channel, where: str, is_changing: bool = False) -> int:
         """Gives the controller id."""
         value = self.registers.get(channel.control_address, 0)
         if not value:
@@ -197,6 +216,8 @@ class RegisterFile:
         fields = channels.CONTROL[channel.tile.kind].decode(value)
         controller_id = fields.pop("controller_id")
         if fields.pop("reset", 0):
+            if is_changing:
+                raise UnmodelledError(f"{where}: control code that resets it is not modelled")
             raise SimulationError(f"{where}: the channel is in reset")
         for name in (name for name, is_set in fields.items() if is_set):
             raise UnmodelledError(f"{where}: channel mode {name} is not modelled")
@@ -204,9 +225,11 @@ class RegisterFile:
 
     def _push(self, channel: Channel, token: int, runs: int, **first: int) -> None:
         where = f"{channel}, BD {first['bd']}"
+        if self._loaded and channel in self.switches.trace_sinks:
+            self.untraced[channel] = None
+            return
         controller_id = self._check_control(channel, where)
-        if token:
-            self._check_token_route(channel, controller_id, where)
+        token = token and self._routes_token(channel, controller_id, where)
         task = self.pushes[channel] = self.pushes.get(channel, 0) + 1
         chain, loops_to = self._chain(channel, first["bd"])
         rows = self._script.descriptor_rows
@@ -234,14 +257,18 @@ class RegisterFile:
         address = channel.tile.address(channels.PAD_VALUE_BASE + WORD * channel.number)
         return self.registers.get(address, 0)
 
-    def _check_token_route(self, channel: Channel, controller_id: int, where: str) -> None:
-        if channel.tile.kind is not Kind.SHIM or not self._loaded:
-            raise UnmodelledError(f"{where}: only shim tasks of a launch can give a token here")
+    def _routes_token(self, channel: Channel, controller_id: int, where: str) -> bool:
+        """Compilers ask for tokens that they give no route, but never from a shim."""
+        if not self._loaded:
+            raise UnmodelledError(f"{where}: a token from a task of the CDO is not modelled")
         key = channel, controller_id
         if key not in self._token_routes:
             self._token_routes[key] = self.switches.routes_tokens(channel.tile, controller_id)
-        if not self._token_routes[key]:
+        if self._token_routes[key]:
+            self.token_channels[channel] = None
+        elif channel.tile.kind is Kind.SHIM:
             raise SimulationError(f"{where}: its token has no route from ctrl0 to south0")
+        return self._token_routes[key]
 
     def _chain(self, channel: Channel, bd_id: int) -> tuple[dict[int, Bd], int | None]:
         """A task's BDs in order, and the position that the last one leads back to, if any."""

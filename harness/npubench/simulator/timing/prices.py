@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu.device import MEM_ROW, ROWS, WORD
-from npubench.simulator.engine.state import CHANNELS_PER_TILE
+from npubench.simulator.engine.state import CHANNELS_PER_TILE, NONE
 from npubench.simulator.load.script import Cost, Script
 from npubench.simulator.profile import Dram, Firmware, Profile
 
@@ -74,7 +74,8 @@ def prices_of(traffic: Traffic, profile: Profile) -> Prices:
 def price_descriptors(descriptors: NDArray[np.void], profile: Profile) -> None:
     in_memory_tile = descriptors["channel"] // CHANNELS_PER_TILE % ROWS == MEM_ROW
     setup = np.where(in_memory_tile, profile.dma.memory_tile_bd_cycles, profile.dma.bd_cycles)
-    descriptors["setup_ns"] = setup * profile.cycle_ns
+    is_bd = descriptors["bd"] != NONE  # a core's stream port has none to set up
+    descriptors["setup_ns"] = is_bd * setup * profile.cycle_ns
     prices = prices_of(traffic_of(descriptors, profile.dram), profile)
     for name, values in prices._asdict().items():
         descriptors[name] = values
