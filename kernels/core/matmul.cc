@@ -41,10 +41,11 @@ class Ring {
 // Buffers are touched only behind calls: some Peano releases move a load across a lock
 // instruction in the same function.
 
-[[gnu::noinline]] void start_sum(const Parameters& p, Output* c) { clear_tile(c, p.m * p.n); }
+[[gnu::noinline]] void start_sum(Output* c) { clear_tile(c, kM * kN); }
 
-[[gnu::noinline]] void accumulate(const Parameters& p, const Input* a, const Input* b, Output* c) {
-  multiply_tile(p, a, b, c);
+[[gnu::noinline]] void accumulate(const Input* __restrict a, const Input* __restrict b,
+                                  Output* __restrict c) {
+  multiply_tile(a, b, c);
 }
 
 }  // namespace
@@ -56,11 +57,11 @@ extern "C" int core_main() {
   Ring a_ring(p.a), b_ring(p.b), c_ring(p.c);
   for (;;) {
     Output* c = c_ring.take<Output>();
-    start_sum(p, c);
+    start_sum(c);
     for (uint32_t trip = 0; trip < p.trips; ++trip) {
       const Input* a = a_ring.take<Input>();
       const Input* b = b_ring.take<Input>();
-      for (uint32_t repeat = 0; repeat < p.repeats; ++repeat) accumulate(p, a, b, c);
+      for (uint32_t repeat = 0; repeat < p.repeats; ++repeat) accumulate(a, b, c);
       a_ring.give_back();
       b_ring.give_back();
     }

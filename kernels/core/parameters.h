@@ -16,8 +16,9 @@ struct Operand {
 
 struct Parameters {
   uint32_t magic, trips, repeats;
+  // The rest of the header is compiled into the program.
   uint16_t m, n, k;
-  uint8_t block_m, block_n, block_k;  // these six are compiled into the program
+  uint8_t block_m, block_n, block_k;
   uint8_t dtype, out_dtype, kernel;
   uint8_t blocks_by_column, a_transposed, b_transposed, unused;
   Operand a, b, c;

@@ -28,16 +28,16 @@ inline void clear_tile(Output* c, unsigned elements) {
   for (unsigned i = 0; i < elements; ++i) narrow(decltype(widen(*c)){0}, c[i]);
 }
 
-inline void multiply_tile(const Parameters& p, const Input* a, const Input* b, Output* c) {
-  const Steps in_a = a_steps(p), in_b = b_steps(p), in_c = c_steps(p);
-  for (unsigned i = 0; i < p.m; ++i) {
-    for (unsigned j = 0; j < p.n; ++j) {
+inline void multiply_tile(const Input* __restrict a, const Input* __restrict b,
+                          Output* __restrict c) {
+  for (unsigned i = 0; i < kM; ++i) {
+    for (unsigned j = 0; j < kN; ++j) {
       const Input* row = a + i / kBlockM * in_a.block_row + i % kBlockM * in_a.row;
       const Input* column = b + j / kBlockN * in_b.block_column + j % kBlockN * in_b.column;
       Output* block = c + i / kBlockM * in_c.block_row + j / kBlockN * in_c.block_column;
       Output& result = block[i % kBlockM * kBlockN + j % kBlockN];
       auto sum = widen(result);
-      for (unsigned left = p.k / kBlockK; left > 0; --left) {
+      for (unsigned left = kK / kBlockK; left > 0; --left) {
         for (unsigned k = 0; k < kBlockK; ++k) {
           sum += widen(row[k * in_a.column]) * widen(column[k * in_b.row]);
         }

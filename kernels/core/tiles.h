@@ -1,4 +1,4 @@
-// The element types and the block shape of this build, and where a tile's blocks lie.
+// The element types and the shapes of this build, and where a tile's blocks lie.
 #pragma once
 
 #include "parameters.h"
@@ -15,6 +15,8 @@ struct bf16 {
 
 using Input = NPUBENCH_INPUT;
 using Output = NPUBENCH_OUTPUT;
+constexpr unsigned kM = NPUBENCH_TILE_M, kN = NPUBENCH_TILE_N, kK = NPUBENCH_TILE_K;
+constexpr bool kATransposed = NPUBENCH_A_TRANSPOSED, kBTransposed = NPUBENCH_B_TRANSPOSED;
 constexpr unsigned kBlockM = NPUBENCH_BLOCK_M;
 constexpr unsigned kBlockN = NPUBENCH_BLOCK_N;
 constexpr unsigned kBlockK = NPUBENCH_BLOCK_K;
@@ -25,27 +27,15 @@ struct Steps {
   unsigned block_row, block_column, row, column;
 };
 
+// Blocks lie column by column of the tile as it is stored.
 template <unsigned Rows, unsigned Columns>
-inline Steps steps_of(unsigned rows, unsigned columns, bool by_column, bool transposed) {
-  const bool rows_adjacent = by_column != transposed;
-  return {
-      rows_adjacent ? Rows * Columns : Rows * columns,
-      rows_adjacent ? rows * Columns : Rows * Columns,
-      transposed ? 1 : Columns,
-      transposed ? Rows : 1,
-  };
+constexpr Steps steps_of(unsigned rows, unsigned columns, bool transposed) {
+  return transposed ? Steps{Rows * columns, Rows * Columns, 1, Rows}
+                    : Steps{Rows * Columns, rows * Columns, Columns, 1};
 }
 
-inline Steps a_steps(const Parameters& p) {
-  return steps_of<kBlockM, kBlockK>(p.m, p.k, p.blocks_by_column, p.a_transposed);
-}
-
-inline Steps b_steps(const Parameters& p) {
-  return steps_of<kBlockK, kBlockN>(p.k, p.n, p.blocks_by_column, p.b_transposed);
-}
-
-inline Steps c_steps(const Parameters& p) {
-  return steps_of<kBlockM, kBlockN>(p.m, p.n, p.blocks_by_column, false);
-}
+constexpr Steps in_a = steps_of<kBlockM, kBlockK>(kM, kK, kATransposed);
+constexpr Steps in_b = steps_of<kBlockK, kBlockN>(kK, kN, kBTransposed);
+constexpr Steps in_c = steps_of<kBlockM, kBlockN>(kM, kN, false);
 
 }  // namespace npubench

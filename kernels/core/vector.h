@@ -17,11 +17,12 @@ namespace npubench {
 
 // Works on 2 x 2 blocks of C, so that each load feeds two multiplications and four sums hide the
 // multiplier's latency. At an odd edge both halves are the same block, which is stored twice.
-template <bool ATransposed, bool BTransposed>
-[[gnu::always_inline]] inline void multiply_blocks(const Parameters& p, const Input* a,
-                                                   const Input* b, Output* c) {
-  const Steps in_a = a_steps(p), in_b = b_steps(p), in_c = c_steps(p);
-  const unsigned rows = p.m / kBlockM, columns = p.n / kBlockN, depth = p.k / kBlockK;
+inline void multiply_tile(const Input* __restrict a, const Input* __restrict b,
+                          Output* __restrict c) {
+  // Narrowing obeys these modes. After a reset floats round down, which biases every sum.
+  set_rnd(rnd_conv_even);
+  clr_sat();
+  constexpr unsigned rows = kM / kBlockM, columns = kN / kBlockN, depth = kK / kBlockK;
   for (unsigned j0 = 0; j0 < columns; j0 += 2) {
     for (unsigned i0 = 0; i0 < rows; i0 += 2) {
       const unsigned i1 = i0 + 1 < rows ? i0 + 1 : i0, j1 = j0 + 1 < columns ? j0 + 1 : j0;
@@ -33,8 +34,8 @@ template <bool ATransposed, bool BTransposed>
       Output* c11 = c + i1 * in_c.block_row + j1 * in_c.block_column;
       auto sum00 = load_c(c00), sum01 = load_c(c01), sum10 = load_c(c10), sum11 = load_c(c11);
       for (unsigned k = 0; k < depth; ++k) {
-        const auto top = load_a<ATransposed>(a0), bottom = load_a<ATransposed>(a1);
-        const auto left = load_b<BTransposed>(b0), right = load_b<BTransposed>(b1);
+        const auto top = load_a<kATransposed>(a0), bottom = load_a<kATransposed>(a1);
+        const auto left = load_b<kBTransposed>(b0), right = load_b<kBTransposed>(b1);
         sum00 = multiply_add(top, left, sum00);
         sum01 = multiply_add(top, right, sum01);
         sum10 = multiply_add(bottom, left, sum10);
@@ -48,16 +49,6 @@ template <bool ATransposed, bool BTransposed>
       store_c(c11, sum11);
     }
   }
-}
-
-inline void multiply_tile(const Parameters& p, const Input* a, const Input* b, Output* c) {
-  // Narrowing obeys these modes. After a reset floats round down, which biases every sum.
-  set_rnd(rnd_conv_even);
-  clr_sat();
-  if (p.a_transposed && p.b_transposed) return multiply_blocks<true, true>(p, a, b, c);
-  if (p.a_transposed) return multiply_blocks<true, false>(p, a, b, c);
-  if (p.b_transposed) return multiply_blocks<false, true>(p, a, b, c);
-  multiply_blocks<false, false>(p, a, b, c);
 }
 
 }  // namespace npubench

@@ -48,7 +48,9 @@ def test_is_refused(operation, keys, limit):
 
 
 def test_open_keys_give_way_to_the_cores_stack():
-    hungry = CoreProgram(code=(0,), stack_bytes=30 << 10)
+    def hungry(core):
+        return CoreProgram(code=(0,), stack_bytes=30 << 10)
+
     assert (
         compile_design(MATMUL, Options(), hungry).options
         != compile_design(MATMUL, Options()).options

@@ -20,7 +20,7 @@ _OWN_LOCKS = 48
 _JUNK = b"\x7b"
 
 
-def build(folder, device, dtype, out_dtype, kernel):
+def build(folder, device, core):
     for name, text in sources().items():
         (folder / name).write_text(text)
     command = [
@@ -28,7 +28,7 @@ def build(folder, device, dtype, out_dtype, kernel):
         *("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"),
         *("-include", Path(__file__).parent / "host" / "tile.h"),
         f"-D__AIEARCH__={_ARCHITECTURES[device]}",
-        *definitions(device, dtype, out_dtype, kernel),
+        *definitions(core),
     ]
     subprocess.run([*command, "matmul.cc", "-o", "core"], cwd=folder, check=True)
     return folder / "core"

@@ -10,6 +10,7 @@ from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
 from npubench.errors import UnavailableError
+from npubench.matrix.plan import plan
 from npubench.npu import cdo, pdi, xclbin
 from npubench.npu.core_elf import LIBRARY_STACK_BYTES
 from npubench.npu.dtypes import DType
@@ -17,7 +18,8 @@ from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import BLOCK_BYTES
 from npubench.npu.registers import Role, locate
 from npubench.toolchains import peano
-from npubench.toolchains.peano import Peano, core_program, find_peano
+from npubench.toolchains.builtin import Builtin
+from npubench.toolchains.peano import Peano, core_program, find_peano, one_block
 from npubench.workloads.operations import Matmul
 from tests.core.stand_in import CODE, FRAMES, calls, install, program_elf
 from tests.npu.elf_writer import Section
@@ -31,7 +33,7 @@ def root(tmp_path, monkeypatch):
 
 
 def build(root, device="npu1", out_dtype=DType.I32, kernel=Kernel.VECTOR):
-    return core_program(Peano(root), device, DType.I8, out_dtype, kernel)
+    return core_program(Peano(root), device, one_block(device, DType.I8, out_dtype, kernel))
 
 
 def test_nothing_is_found_without_the_package(root):
@@ -51,7 +53,9 @@ def test_the_package_is_found_and_the_variable_wins(root, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PEANO_INSTALL_DIR", "other")
     assert find_peano().version == "another clang"
-    assert core_program(find_peano(), "npu1", DType.I8, DType.I32, Kernel.SCALAR).code
+    assert core_program(
+        find_peano(), "npu1", one_block("npu1", DType.I8, DType.I32, Kernel.SCALAR)
+    ).code
 
 
 def test_a_wrong_variable_is_an_error(root, monkeypatch):
@@ -72,6 +76,15 @@ def test_arguments(root, device, target, m):
     (arguments,) = calls(root)
     wanted = f"--target={target}-none-unknown-elf", f"-DNPUBENCH_BLOCK_M={m}"
     assert {*wanted, "-fstack-size-section", "matmul.cc"} <= set(arguments)
+
+
+def test_a_case_is_built_for_its_own_tile_and_transposition(root, monkeypatch):
+    monkeypatch.setenv("PEANO_INSTALL_DIR", str(root))
+    keys = {"shape": "64x64x64", "tile": "16x32x64", "b_layout": "col", "kernel": "vector"}
+    (group,) = plan({"workload": [keys]}, {})
+    assert Builtin().build(group.cases[0]).runnable
+    macros = "TILE_M=16", "TILE_N=32", "TILE_K=64", "A_TRANSPOSED=0", "B_TRANSPOSED=1"
+    assert {f"-DNPUBENCH_{macro}" for macro in macros} <= set(calls(root)[-1])
 
 
 def test_the_stack_starts_where_the_parameter_block_ends():
@@ -142,7 +155,7 @@ def test_an_unloadable_program_is_refused(root, message):
 
 def compile_with(program):
     matmul = Matmul(m=64, n=64, k=64, dtype=DType.I8, out_dtype=DType.I32)
-    return compile_design(matmul, Options(device="npu1", grid=(2, 2)), program)
+    return compile_design(matmul, Options(device="npu1", grid=(2, 2)), lambda core: program)
 
 
 def test_the_cdo_loads_the_program_into_every_core(root):

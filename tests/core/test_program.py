@@ -17,6 +17,11 @@ from tests.core import host_core
 pytestmark = host_core.needs_compiler
 
 TYPES = [(a, c) for a, c in product(DType, DType) if a.is_float == c.is_float]
+TRANSPOSITIONS = {
+    **dict.fromkeys((DType.I32, DType.F32), (True, True)),
+    **dict.fromkeys((DType.I16, DType.BF16), (False, True)),
+    DType.I8: (True, False),
+}
 PROGRAMS = [
     (device, *types, shipped_kernel(device, types[0])) for device in DEVICES for types in TYPES
 ]
@@ -31,17 +36,24 @@ PROGRAMS = [
 
 @pytest.fixture(scope="module", params=PROGRAMS, ids="-".join)
 def built(request, tmp_path_factory):
-    """A program and parameters for it: an odd and an even number of blocks, unequal depths."""
+    """Programs and their parameters. Each kind gets a plain tile and a transposed one."""
     device, dtype, out_dtype, kernel = request.param
     m0, n0, k0 = block = block_shape(device, dtype)
-    core = CoreParameters(
+    plain = CoreParameters(
         *((3 * m0, 4 * n0, 2 * k0), block, dtype, out_dtype, kernel),
         trips=2,
         a=CoreOperand(1, 0, (0x0440, 0x9000, 0x2000)),
         b=CoreOperand(7, 15, (0x3040,)),
         c=CoreOperand(4, 5, (0xE040, 0x5000)),
     )
-    return host_core.build(tmp_path_factory.mktemp("core"), *request.param), core
+    # Each input type meets several transpositions, one with each output type.
+    a_transposed, b_transposed = TRANSPOSITIONS[out_dtype]
+    tile = block if out_dtype == DType.I16 else (2 * m0, 3 * n0, 3 * k0)
+    turned = replace(plain, tile=tile, a_transposed=a_transposed, b_transposed=b_transposed)
+    return [
+        (host_core.build(tmp_path_factory.mktemp("core"), device, core), core)
+        for core in (plain, turned)
+    ]
 
 
 def random_tiles(core, outputs):
@@ -89,21 +101,15 @@ def numpy_product(core, a_tiles, b_tiles):
     return in_blocks(core, c, core.block[:2])
 
 
-def variants(core):
-    m0, n0, k0 = core.block
-    for a_transposed, b_transposed in product([False, True], repeat=2):
-        yield replace(core, a_transposed=a_transposed, b_transposed=b_transposed)
-    yield replace(core, blocks_by_column=False, a_transposed=True)
-    yield replace(core, tile=(m0, n0, k0), trips=1)
-    yield replace(core, tile=(2 * m0, 3 * n0, 3 * k0), trips=3)
-    yield replace(core, repeats=0)
-    yield replace(core, repeats=3)
+def variants(built):
+    for program, core in built:
+        for changes in ({}, {"trips": 1}, {"trips": 3}, {"repeats": 0}, {"repeats": 3}):
+            yield program, replace(core, **changes)
 
 
 @pytest.mark.slow
 def test_against_numpy(built):
-    program, first = built
-    for core in variants(first):
+    for program, core in variants(built):
         a, b = random_tiles(core, outputs=3)
         expected = [numpy_product(core, *tiles) for tiles in zip(a, b, strict=True)]
         assert host_core.run(program, core, l1_tiles(core, a, b)) == expected, core
@@ -111,8 +117,7 @@ def test_against_numpy(built):
 
 @pytest.mark.slow
 def test_against_the_simulator(built):
-    program, first = built
-    for core in variants(first):
+    for program, core in variants(built):
         if core.repeats > 1 and core.out_dtype == DType.BF16:
             continue  # the core rounds after each repeat, and the simulator after the last
         tiles = l1_tiles(core, *random_tiles(core, outputs=1))
@@ -122,5 +127,5 @@ def test_against_the_simulator(built):
 
 @pytest.mark.slow
 def test_without_a_parameter_block_the_core_takes_no_lock(built):
-    finished = subprocess.run(built[0], input=bytes(L1_BYTES), capture_output=True)
+    finished = subprocess.run(built[0][0], input=bytes(L1_BYTES), capture_output=True)
     assert (finished.returncode, finished.stdout) == (1, b"")

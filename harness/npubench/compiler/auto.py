@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
+from npubench.compiler.configuration import CoreSource
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.lowering import Placed, Written, place_first_plan, write_control
 from npubench.compiler.options import Options, Side
 from npubench.compiler.program import Program, walk
-from npubench.npu.core import CoreProgram
 from npubench.workloads.operations import Operation
 
 _SIDES: tuple[Side, ...] = ("auto", "target", "source")  # the first wins a tie
 
 
-def shortest(operation: Operation, asked: Options, code: CoreProgram | None) -> Written:
+def shortest(operation: Operation, asked: Options, code: CoreSource | None) -> Written:
     """Where no key is `auto` there is only one candidate."""
     candidates: list[Placed] = []
     refusals = []

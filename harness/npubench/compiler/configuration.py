@@ -1,6 +1,6 @@
 """The static configuration: programs, locks, rings and routes, in the order that mlir-aie uses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,9 @@ from npubench.npu.core import CoreProgram
 from npubench.npu.device import RESOURCES, Device, Kind
 from npubench.npu.parameters import CoreOperand, CoreParameters
 
+# Gives the machine code for cores with these parameters, or None to leave them without any.
+CoreSource = Callable[[CoreParameters], CoreProgram | None]
+
 
 class Placement(NamedTuple):
     allocations: Mapping[str, Allocation]
@@ -23,9 +26,11 @@ class Placement(NamedTuple):
     code: CoreProgram | None
 
 
-def place(program: Program, code: CoreProgram | None, device: Device) -> Placement:
+def place(program: Program, source: CoreSource | None, device: Device) -> Placement:
     """Gives out memory, locks, channels and BDs, and refuses a program that needs too many."""
     allocations = allocate(program, device)
+    rings = build_rings(program, allocations)
+    code = source(_placed(program.compute, allocations)) if program.compute and source else None
     if program.compute and code:
         lowest = min(min(allocations[name].addresses) for name in program.compute.buffers)
         if code.stack_bytes > (stack := lowest - parameters.BLOCK_BYTES):
@@ -33,7 +38,7 @@ def place(program: Program, code: CoreProgram | None, device: Device) -> Placeme
                 f"the core program needs {code.stack_bytes} bytes of stack, "
                 f"and the buffers leave {stack} of L1"
             )
-    return Placement(allocations, build_rings(program, allocations), code)
+    return Placement(allocations, rings, code)
 
 
 def configure(program: Program, placement: Placement, device: Device) -> list[cdo.Command]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from npubench.compiler.configuration import Placement, place
+from npubench.compiler.configuration import CoreSource, Placement, place
 from npubench.compiler.control import control_stream
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.matmul.tiling import tile_matmul
@@ -23,7 +23,6 @@ from npubench.compiler.program import Program, Tiled
 from npubench.compiler.schedule import Schedule, check_control_size, least_control_bytes, schedule
 from npubench.compiler.transfer import tile_transfer
 from npubench.compiler.verify import verify
-from npubench.npu.core import CoreProgram
 from npubench.npu.device import DEVICES
 from npubench.workloads.operations import Operation
 
@@ -80,7 +79,7 @@ class Written(NamedTuple):
 def place_first_plan(
     operation: Operation,
     asked: Options,
-    code: CoreProgram | None,
+    code: CoreSource | None,
     find_twin: Callable[[Program], Placed | None],
 ) -> Placed:
     """The first plan that fits. `find_twin` may know the outcome from the first pass's result."""

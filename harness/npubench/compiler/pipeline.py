@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from npubench.compiler.auto import shortest, with_side
-from npubench.compiler.configuration import configure
+from npubench.compiler.configuration import CoreSource, configure
 from npubench.compiler.lowering import Stages
 from npubench.compiler.options import Options
 from npubench.npu import cdo, pdi, xclbin
-from npubench.npu.core import CoreProgram
 from npubench.npu.device import DEVICES
 from npubench.workloads.operations import Operation, Shape
 from npubench.workloads.storage import Storage
@@ -30,10 +29,10 @@ class Design:
 
 
 def compile_design(
-    operation: Operation, options: Options, program: CoreProgram | None = None
+    operation: Operation, options: Options, code: CoreSource | None = None
 ) -> Design:
     """Raises `IllegalError` if the device cannot express what the options ask for."""
-    placed, schedules, insts = shortest(operation, options, program)
+    placed, schedules, insts = shortest(operation, options, code)
     tiled, device = placed.tiled, DEVICES[options.device]
     image = pdi.wrap(cdo.encode(configure(placed.program, placed.placement, device)))
     return Design(

@@ -16,7 +16,7 @@ from npubench.npu.device import DEFAULT_DEVICE
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import shipped_kernel
 from npubench.run.settings import Settings
-from npubench.toolchains.peano import HOW_TO_INSTALL, core_program, find_peano
+from npubench.toolchains.peano import HOW_TO_INSTALL, core_program, find_peano, one_block
 
 _WIDTH = 100
 _INDENT = 20
@@ -118,7 +118,8 @@ def _peano(device: str) -> Item:
         peano = find_peano()
         if peano is None:
             return Item("missing", "Peano", "only a matmul on an NPU needs it", HOW_TO_INSTALL)
-        core_program(peano, device, DType.BF16, DType.F32, shipped_kernel(device, DType.BF16))
+        kernel = shipped_kernel(device, DType.BF16)
+        core_program(peano, device, one_block(device, DType.BF16, DType.F32, kernel))
         return Item("ok", "Peano", f"{peano.version}, at {peano.clang}, builds the core program")
     except UnavailableError as error:
         return Item("BROKEN", "Peano", str(error))

@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
@@ -19,9 +19,16 @@ from npubench.matrix.case import Case
 from npubench.matrix.keys import COMPILER_KEYS
 from npubench.npu.core import CoreProgram
 from npubench.npu.kernels import shipped_kernel
-from npubench.toolchains.interface import Artifact, UnsupportedError, arithmetic_of, fingerprint
-from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano
-from npubench.workloads.operations import Computation, Operation
+from npubench.npu.parameters import CoreParameters
+from npubench.toolchains.interface import (
+    Artifact,
+    CompileError,
+    UnsupportedError,
+    arithmetic_of,
+    fingerprint,
+)
+from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano, one_block
+from npubench.workloads.operations import Operation
 
 _SOURCE_FOLDERS = ("harness", "kernels")
 
@@ -30,7 +37,7 @@ class Builtin:
     label = "builtin"
 
     def __init__(self) -> None:
-        self._programs: dict[object, tuple[CoreProgram | None, str | None]] = {}
+        self._obstacles: dict[object, str | None] = {}
 
     @cached_property
     def commit(self) -> str:
@@ -45,17 +52,30 @@ class Builtin:
         return {"Peano": self._peano_digest} if case.workload.operation.uses_cores else {}
 
     def why_not_runnable(self, case: Case) -> str | None:
-        return self._program_for(case.workload.operation, _options(case))[1]
+        """Peano is tried on a tile of one block, since the case's own is not chosen yet."""
+        operation, options = case.workload.operation, _options(case)
+        if not operation.uses_cores or operation.why_unsupported:
+            return None
+        kernel = options.kernel or shipped_kernel(options.device, operation.dtype)
+        wanted = options.device, operation.dtype, operation.out_dtype, kernel
+        if wanted not in self._obstacles:
+            try:
+                core_program(self._peano, options.device, one_block(*wanted))
+                self._obstacles[wanted] = None
+            except UnavailableError as error:
+                self._obstacles[wanted] = str(error)
+        return self._obstacles[wanted]
 
     def build(self, case: Case) -> Artifact:
         if reason := case.workload.operation.why_unsupported:
             raise UnsupportedError(reason)
         operation = cast(Operation, case.workload.operation)
         options = _options(case)
-        program, not_runnable = self._program_for(operation, options)
+        not_runnable = self.why_not_runnable(case)
+        code = None if not_runnable else partial(self._program, options.device)
         with _collector_paused():
             start = time.perf_counter()
-            design = compile_design(operation, options, program)
+            design = compile_design(operation, options, code)
             compile_s = time.perf_counter() - start
         resolved = {
             name: value
@@ -80,20 +100,11 @@ class Builtin:
             note=design.note,
         )
 
-    def _program_for(
-        self, operation: Computation, options: Options
-    ) -> tuple[CoreProgram | None, str | None]:
-        """The cores' program if they need one, or else why there is none."""
-        if not operation.uses_cores:
-            return None, None
-        kernel = options.kernel or shipped_kernel(options.device, operation.dtype)
-        wanted = options.device, operation.dtype, operation.out_dtype, kernel
-        if wanted not in self._programs:
-            try:
-                self._programs[wanted] = core_program(self._peano, *wanted), None
-            except UnavailableError as error:
-                self._programs[wanted] = None, str(error)
-        return self._programs[wanted]
+    def _program(self, device: str, core: CoreParameters) -> CoreProgram:
+        try:
+            return core_program(self._peano, device, core)
+        except UnavailableError as error:
+            raise CompileError(str(error)) from None
 
     @cached_property
     def _peano_digest(self) -> str:

@@ -16,10 +16,12 @@ from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
 from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.npu.parameters import CoreOperand, CoreParameters
 from npubench.toolchains.interface import fingerprint
 
 HOW_TO_INSTALL = (
-    "install the llvm-aie wheel from the releases of github.com/Xilinx/llvm-aie, "
+    "run `pip install llvm-aie==22.0.0.2026092101+0006955e "
+    "-f https://github.com/Xilinx/llvm-aie/releases/expanded_assets/nightly`, "
     "or set PEANO_INSTALL_DIR to the folder that holds Peano's bin/clang"
 )
 
@@ -89,11 +91,23 @@ def has_source(device: str, dtype: DType, kernel: Kernel) -> bool:
     return kernel in (Kernel.SCALAR, shipped_kernel(device, dtype))
 
 
-def definitions(device: str, dtype: DType, out_dtype: DType, kernel: Kernel) -> list[str]:
-    """The macros that select one program from the source."""
-    m, n, k = block_shape(device, dtype)
-    macros = {"INPUT": dtype, "OUTPUT": out_dtype, "BLOCK_M": m, "BLOCK_N": n, "BLOCK_K": k}
-    macros["VECTOR"] = int(kernel != Kernel.SCALAR)
+def one_block(device: str, dtype: DType, out_dtype: DType, kernel: Kernel) -> CoreParameters:
+    """The smallest core of this kind, for trying whether Peano works."""
+    block, unplaced = block_shape(device, dtype), CoreOperand(0, 0, ())
+    return CoreParameters(block, block, dtype, out_dtype, kernel, 1, unplaced, unplaced, unplaced)
+
+
+def definitions(core: CoreParameters) -> list[str]:
+    """The macros that select one program. Peano pipelines a loop only if it knows its bounds."""
+    macros = {
+        "INPUT": core.dtype,
+        "OUTPUT": core.out_dtype,
+        "VECTOR": int(core.kernel != Kernel.SCALAR),
+        **{f"TILE_{axis}": size for axis, size in zip("MNK", core.tile, strict=True)},
+        **{f"BLOCK_{axis}": size for axis, size in zip("MNK", core.block, strict=True)},
+        "A_TRANSPOSED": int(core.a_transposed),
+        "B_TRANSPOSED": int(core.b_transposed),
+    }
     return [f"-DNPUBENCH_{name}={value}" for name, value in macros.items()]
 
 
@@ -102,16 +116,15 @@ def sources() -> dict[str, str]:
     return dict(sorted((file.name, file.read_text("utf-8")) for file in folder.iterdir()))
 
 
-def core_program(
-    peano: Peano, device: str, dtype: DType, out_dtype: DType, kernel: Kernel
-) -> CoreProgram:
-    """One program serves every tile shape, depth and transposition: those are its parameters."""
+def core_program(peano: Peano, device: str, core: CoreParameters) -> CoreProgram:
+    """It reads its trips, repeats, locks and buffers from the parameter block."""
+    dtype, kernel = core.dtype, core.kernel
     if not has_source(device, dtype, kernel):
         raise UnavailableError(
             f"the {kernel} kernel for {dtype} on {device} exists only in the simulator"
         )
     target = f"--target={DEVICES[device].peano_target}"
-    arguments = [target, *_FLAGS, *definitions(device, dtype, out_dtype, kernel)]
+    arguments = [target, *_FLAGS, *definitions(core)]
     files = sources()
     key = [peano.version, peano.digest, *arguments, *files, *files.values()]
     try:
