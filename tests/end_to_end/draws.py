@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin, get_type_hints
 from npubench.compiler.options import Options
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
-from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.npu.kernels import Kernel, block_shape, peano_kernel
 from npubench.workloads.operations import Matmul, Pack
 
 
@@ -50,7 +50,7 @@ def draw_matmul(random, sizes=(1, 2, 7, 13, 16, 32, 33, 48, 64, 100, 128, 200)):
         "l2_n": grid[1] * tile[1] * rounds[1],
         "l2_k": tile[2] * fill_tiles,
         "depth_c": random.choice([1, 2, 3]),
-        "kernel": random.choice([shipped_kernel(device, dtype), Kernel.SCALAR]),
+        "kernel": random.choice([peano_kernel(device, dtype), Kernel.SCALAR]),
         "kernel_repeats": random.choice([1, 1, 1, 1, 1, 1, 0, 2]),
     }
     given = 0.6

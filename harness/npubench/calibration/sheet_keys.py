@@ -11,7 +11,7 @@ from npubench.matrix.keys import KEYS
 from npubench.matrix.spelling import fold
 from npubench.npu.device import DEVICES, WORD, Device
 from npubench.npu.dtypes import DType
-from npubench.npu.kernels import Kernel, shipped_kernel
+from npubench.npu.kernels import Kernel, peano_kernel
 from npubench.simulator.profile import select_profile
 
 _ONE_TILE_A_FILL = (
@@ -125,7 +125,7 @@ class _Reader:
             "c_layout": "tiled" if a == b == "tiled" else "row",
             "subsumption": "unsubsumed" not in design,
             "fold_waits": "unfolded" not in design,
-            "kernel": self._kernel(shipped_kernel(device.name, dtype)),
+            "kernel": self._kernel(peano_kernel(device.name, dtype)),
             "kernel_repeats": self.counts.get("kernel_repeats", int(self._kernel_name != "none")),
             **{name: given[name] for name in given.keys() & KEYS},  # such as l2_m and depth_c
         }

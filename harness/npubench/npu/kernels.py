@@ -10,8 +10,9 @@ BFP_MANTISSA_BITS = 7  # beside the sign
 
 
 class Kernel(StrEnum):
-    """The first three ship with npubench. The rest model other people's, on the simulator only.
+    """npubench writes the native ones itself, and has Peano build the first three.
 
+    The rest model other people's, on the simulator only.
     A parameter block stores the position in this list, so new members go at the end.
     """
 
@@ -25,6 +26,12 @@ class Kernel(StrEnum):
     IREE_CHESS_UKERNEL = "iree_chess_ukernel"
     TUNED_CHESS = "tuned_chess"
     TUNED_CHESS_BFP16 = "tuned_chess_bfp16"
+    NATIVE = "native"
+    NATIVE_BFP16 = "native_bfp16"
+
+    @property
+    def is_native(self) -> bool:
+        return self in (Kernel.NATIVE, Kernel.NATIVE_BFP16)
 
     @property
     def is_block_float(self) -> bool:
@@ -39,8 +46,12 @@ def block_shape(device: str, dtype: DType) -> tuple[int, int, int]:
     return DEVICES[device].blocks.get(dtype, _SCALAR_BLOCK)
 
 
-def shipped_kernel(device: str, dtype: DType) -> Kernel:
-    """The fastest program that npubench ships for this device and input type."""
+def default_kernel(device: str, dtype: DType) -> Kernel:
+    return peano_kernel(device, dtype)
+
+
+def peano_kernel(device: str, dtype: DType) -> Kernel:
+    """The fastest program that Peano builds from our source, for this device and input type."""
     if dtype not in DEVICES[device].blocks:
         return Kernel.SCALAR
     is_block_float = dtype is DType.BF16 and DEVICES[device].has_bfp16

@@ -14,7 +14,7 @@ from npubench.backends.xrt.recovery import CANARY_BYTES, RESET_ADVICE, canary_fa
 from npubench.errors import UnavailableError
 from npubench.npu.device import DEFAULT_DEVICE
 from npubench.npu.dtypes import DType
-from npubench.npu.kernels import shipped_kernel
+from npubench.npu.kernels import peano_kernel
 from npubench.run.settings import Settings
 from npubench.toolchains.peano import HOW_TO_INSTALL, core_program, find_peano, one_block
 
@@ -118,7 +118,7 @@ def _peano(device: str) -> Item:
         peano = find_peano()
         if peano is None:
             return Item("missing", "Peano", "only a matmul on an NPU needs it", HOW_TO_INSTALL)
-        kernel = shipped_kernel(device, DType.BF16)
+        kernel = peano_kernel(device, DType.BF16)
         core_program(peano, device, one_block(device, DType.BF16, DType.F32, kernel))
         return Item("ok", "Peano", f"{peano.version}, at {peano.clang}, builds the core program")
     except UnavailableError as error:

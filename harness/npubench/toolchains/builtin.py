@@ -12,13 +12,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
+from npubench.compiler.cores.program import native_program
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
 from npubench.errors import UnavailableError
 from npubench.matrix.case import Case
 from npubench.matrix.keys import COMPILER_KEYS
 from npubench.npu.core import CoreProgram
-from npubench.npu.kernels import shipped_kernel
+from npubench.npu.device import DEVICES
+from npubench.npu.kernels import Kernel, default_kernel
 from npubench.npu.parameters import CoreParameters
 from npubench.toolchains.interface import (
     Artifact,
@@ -45,22 +47,21 @@ class Builtin:
 
     def require_for_npu(self, case: Case) -> None:
         """Raises UnavailableError if the case needs Peano, and there is none."""
-        if case.workload.operation.uses_cores:
+        if _peano_kernel(case):
             _ = self._peano
 
     def inputs(self, case: Case) -> dict[str, str]:
-        return {"Peano": self._peano_digest} if case.workload.operation.uses_cores else {}
+        return {"Peano": self._peano_digest} if _peano_kernel(case) else {}
 
     def why_not_runnable(self, case: Case) -> str | None:
         """Peano is tried on a tile of one block, since the case's own is not chosen yet."""
-        operation, options = case.workload.operation, _options(case)
-        if not operation.uses_cores or operation.why_unsupported:
+        operation, device = case.workload.operation, str(case.keys["device"])
+        if not (kernel := _peano_kernel(case)):
             return None
-        kernel = options.kernel or shipped_kernel(options.device, operation.dtype)
-        wanted = options.device, operation.dtype, operation.out_dtype, kernel
+        wanted = device, operation.dtype, operation.out_dtype, kernel
         if wanted not in self._obstacles:
             try:
-                core_program(self._peano, options.device, one_block(*wanted))
+                core_program(self._peano, device, one_block(*wanted))
                 self._obstacles[wanted] = None
             except UnavailableError as error:
                 self._obstacles[wanted] = str(error)
@@ -101,6 +102,8 @@ class Builtin:
         )
 
     def _program(self, device: str, core: CoreParameters) -> CoreProgram:
+        if core.kernel.is_native:
+            return native_program(DEVICES[device], core)
         try:
             return core_program(self._peano, device, core)
         except UnavailableError as error:
@@ -116,7 +119,7 @@ class Builtin:
     def _peano(self) -> Peano:
         peano = find_peano()
         if peano is None:
-            raise UnavailableError(f"a matmul's core program needs Peano: {HOW_TO_INSTALL}")
+            raise UnavailableError(f"this kernel needs Peano: {HOW_TO_INSTALL}")
         return peano
 
 
@@ -135,6 +138,15 @@ def revision_of(checkout: Path) -> str:
     names = sorted(entry[3:] for entry in status.split("\0") if entry)
     edits = repr([(name, fingerprint([checkout / name])) for name in names])
     return f"{commit}+{hashlib.sha256(edits.encode()).hexdigest()[:8]}" if names else commit
+
+
+def _peano_kernel(case: Case) -> Kernel | None:
+    """The case's kernel, unless it has none or we write its code ourselves."""
+    operation, options = case.workload.operation, _options(case)
+    if not operation.uses_cores or operation.why_unsupported:
+        return None
+    kernel = options.kernel or default_kernel(options.device, operation.dtype)
+    return None if kernel.is_native else kernel
 
 
 def _options(case: Case) -> Options:

@@ -15,7 +15,7 @@ from npubench.npu.core_elf import read_program
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
-from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.npu.kernels import Kernel, block_shape, peano_kernel
 from npubench.npu.parameters import CoreOperand, CoreParameters
 from npubench.toolchains.interface import fingerprint
 
@@ -88,7 +88,7 @@ def find_peano() -> Peano | None:
 
 def has_source(device: str, dtype: DType, kernel: Kernel) -> bool:
     """False for the kernels that exist only as a model in the simulator."""
-    return kernel in (Kernel.SCALAR, shipped_kernel(device, dtype))
+    return kernel in (Kernel.SCALAR, peano_kernel(device, dtype))
 
 
 def one_block(device: str, dtype: DType, out_dtype: DType, kernel: Kernel) -> CoreParameters:

@@ -14,7 +14,8 @@ from npubench.compiler.pattern import divisors
 from npubench.compiler.rings import memory_tile_channels
 from npubench.npu.channels import Direction
 from npubench.npu.device import DEVICES, RESOURCES, Device, Kind
-from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel, block_shape, peano_kernel
 from npubench.npu.parameters import RESERVED_BYTES
 from npubench.text import spell_shape
 from npubench.workloads.operations import Matmul
@@ -113,7 +114,11 @@ def _check_keys(matmul: Matmul, asked: Options) -> None:
         )
     if asked.kernel_repeats >> 32:
         raise IllegalError(f"kernel_repeats = {asked.kernel_repeats} is over a core's 32-bit count")
-    shipped = shipped_kernel(asked.device, matmul.dtype)
+    if asked.kernel and asked.kernel.is_native and matmul.dtype is DType.F32:
+        raise IllegalError(
+            f"kernel {asked.kernel} has no f32: use kernel scalar, which needs Peano"
+        )
+    shipped = peano_kernel(asked.device, matmul.dtype)
     if asked.kernel and asked.kernel.is_block_float and not shipped.is_block_float:
         able = " or ".join(name for name, other in DEVICES.items() if other.has_bfp16)
         raise IllegalError(f"kernel {asked.kernel} needs bf16 inputs on {able}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from npubench.compiler.options import Options
-from npubench.npu.kernels import Kernel, block_shape, shipped_kernel
+from npubench.npu.kernels import Kernel, block_shape, default_kernel
 from npubench.workloads.operations import Matmul
 from npubench.workloads.storage import Storage
 
@@ -26,7 +26,7 @@ class MatmulPlan:
 
     @property
     def kernel(self) -> Kernel:
-        return self.asked.kernel or shipped_kernel(self.asked.device, self.matmul.dtype)
+        return self.asked.kernel or default_kernel(self.asked.device, self.matmul.dtype)
 
     @cached_property
     def l2_block(self) -> tuple[int, int, int]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from npubench.npu.core import PROGRAM_BYTES
@@ -14,6 +14,7 @@ from npubench.npu.isa.operands import EMPTY, Immediate, Value
 
 _NAME = r"[A-Za-z_.][\w.]*"
 _LABEL = re.compile(rf"\s*({_NAME}):(?!\w)")
+_LABEL_USE = re.compile(rf"#\s*({_NAME})")
 _NUMBER = r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20})"
 
 
@@ -87,6 +88,13 @@ def parse_bundle(isa: InstructionSet, line: str, labels: Mapping[str, int]) -> l
 
 def parse(isa: InstructionSet, text: str, labels: Mapping[str, int] = EMPTY) -> Instruction:
     """One instruction. Only labels mind their letter case."""
+    names = _LABEL_USE.findall(text)
+    return _parse(isa, text, tuple((name, labels[name]) for name in names if name in labels))
+
+
+@lru_cache(maxsize=1 << 14)  # generated code repeats itself
+def _parse(isa: InstructionSet, text: str, used: tuple[tuple[str, int], ...]) -> Instruction:
+    labels = dict(used)
     mnemonic, *words = text.split()
     forms = isa.named(mnemonic.lower())
     if not forms:

@@ -50,6 +50,7 @@ class InstructionSet:
         self.registers = registers
         self.forms = tuple(forms)
         self.decode_slot = lru_cache(maxsize=1 << 14)(self._search)
+        self._by_slots: dict[frozenset[str], list[Layout]] = {}
         self._nops = {form.slot: form() for form in self.forms if form.is_nop}
         self.slot_bits = {slot: nop.form.layout.bits for slot, nop in self._nops.items()}
         self._by_length = {
@@ -125,10 +126,11 @@ class InstructionSet:
         word = layout.pack({each.form.slot: each.encode() for each in bundle.slots})
         return word.to_bytes(bundle.size, "little")
 
-    def _holding(self, instructions: Sequence[Instruction]) -> Iterator[Layout]:
-        slots = {each.form.slot for each in instructions}
-        if len(slots) == len(instructions):
-            yield from (layout for layout in self.formats if slots <= layout.pieces.keys())
+    def _holding(self, instructions: Sequence[Instruction]) -> list[Layout]:
+        slots = frozenset(each.form.slot for each in instructions)
+        if slots not in self._by_slots:
+            self._by_slots[slots] = [each for each in self.formats if slots <= each.pieces.keys()]
+        return self._by_slots[slots] if len(slots) == len(instructions) else []
 
     def _layout(self, instructions: Sequence[Instruction], size: int | None) -> Layout:
         for layout in self._holding(instructions):

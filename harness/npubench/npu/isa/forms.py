@@ -142,6 +142,10 @@ class Instruction:
         return self.values[operand]
 
     def encode(self) -> int:
+        return self._word
+
+    @cached_property
+    def _word(self) -> int:
         return self.form.layout.pack(self.form.codes(self.values))
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Any
 from npubench.matrix.case import Case
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
-from npubench.npu.kernels import Kernel, shipped_kernel
+from npubench.npu.kernels import Kernel, peano_kernel
 from npubench.toolchains.iree_amd_aie.installation import TARGET
 from npubench.toolchains.peano import find_peano
 
@@ -76,7 +76,7 @@ def modelled_kernel(flags: FlagValues, device: str, dtype: DType) -> Kernel:
         by_peano = is_off("iree-amd-aie-enable-chess-for-ukernel")
         return Kernel.IREE_PEANO_UKERNEL if by_peano else Kernel.IREE_CHESS_UKERNEL
     # It vectorises the types that we do, except where that takes block floating point.
-    vectorised = shipped_kernel(device, dtype) == Kernel.VECTOR
+    vectorised = peano_kernel(device, dtype) == Kernel.VECTOR
     if vectorised and not is_off("iree-amdaie-enable-vectorization-passes"):
         return Kernel.IREE_PEANO
     return Kernel.SCALAR
