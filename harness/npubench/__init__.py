@@ -4,9 +4,11 @@
 
 import inspect
 from collections.abc import Callable
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec
+
+from npubench.errors import LaunchError
 
 # This also loads the package `run` now. Loaded later, it would take the place of the function.
 from npubench.run.settings import Settings as _Settings
@@ -14,7 +16,9 @@ from npubench.run.settings import Settings as _Settings
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["load_results", "run"]
+    from npubench.design import Design, LaunchResult
+
+__all__ = ["Design", "LaunchError", "LaunchResult", "load", "load_results", "run"]
 
 _Flags = ParamSpec("_Flags")
 
@@ -43,8 +47,26 @@ def _with_flags(settings: Callable[_Flags, _Settings]) -> Callable[_Flags, "Data
 run = _with_flags(_Settings)
 
 
+def load(xclbin: str | PathLike[str], insts: str | PathLike[str]) -> "Design":
+    """The design in an xclbin or PDI and its control stream. A bad file is a ValueError."""
+    from npubench.design import Design
+    from npubench.matrix.binaries import read_binaries
+
+    return Design(read_binaries(fspath(xclbin), fspath(insts)))
+
+
 def load_results(dir: str | PathLike[str] = "results") -> "DataFrame":
     """Every saved row, oldest first. A damaged file is named in a warning and skipped."""
-    from npubench.store.folder import load
+    from npubench.store import folder
 
-    return load(Path(dir))
+    return folder.load(Path(dir))
+
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> type:
+        if name not in ("Design", "LaunchResult"):
+            raise AttributeError(f"module 'npubench' has no attribute '{name}'")
+        from npubench import design
+
+        return getattr(design, name)

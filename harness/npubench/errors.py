@@ -12,6 +12,14 @@ class UnavailableError(RuntimeError):
     """The hardware or toolchain asked for cannot be used (exit 3)."""
 
 
+class LaunchError(RuntimeError):
+    """A design hung or faulted, or the simulator cannot run it. `status` is as a row's would be."""
+
+    def __init__(self, message: str, status: str = "error") -> None:
+        super().__init__(message)
+        self.status = status
+
+
 @contextmanager
 def blame(where: object) -> Iterator[None]:
     """Says where bad input was found."""

@@ -72,6 +72,9 @@ class Binary:
             port = switch.dma_port(channel).number
             self.static.append(switch.attach_shim_dma(SHIM, channel.direction, port))
 
+    def store(self, at, *words):
+        self.static.append(BlockWrite(MEM.address(4 * at), words))
+
     def lock(self, number, value):
         self.static.append(locks.set_lock(MEM, number, value))
 

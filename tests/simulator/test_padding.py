@@ -6,8 +6,8 @@ import pytest
 from npubench.npu.access import Write
 from npubench.npu.bd import Bd
 from npubench.npu.device import L2_BYTES
+from npubench.npu.extents import reach
 from npubench.simulator.errors import DeadlockError, SimulationError
-from npubench.simulator.load.bd_rules import reach
 from tests.simulator.handmade import (
     MEM,
     READ,

@@ -17,7 +17,7 @@ from npubench.npu.core import PROGRAM_OFFSET
 from npubench.npu.device import split_address
 from npubench.npu.errors import FormatError
 from npubench.npu.parameters import CoreParameters
-from npubench.npu.stream_files import control_stream
+from npubench.npu.stream_files import control_stream, holds_sequence
 from npubench.npu.xclbin import Partition
 from npubench.workloads.operations import Computation, Opaque
 
@@ -34,6 +34,15 @@ class Binaries:
     device: str
     core: CoreParameters | None  # what the cores compute, if npubench compiled it
     has_programs: bool
+    is_translated: bool  # `insts` was a DPU sequence
+
+    @property
+    def why_not_runnable(self) -> str | None:
+        if self.is_translated:
+            return "its control code is a DPU sequence, and npubench launches only TXN on an NPU"
+        if self.core and not self.has_programs:
+            return "it was compiled without Peano, so its cores have no program"
+        return None
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ Argument = int | Unused  # a number counts the operands: the inputs, and then th
 
 def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
     """`xclbin_path` may name a bare PDI."""
-    insts = read_binary(insts_path, _for_a_known_device)
+    insts, is_translated = read_binary(insts_path, _for_a_known_device)
     device = txn.decode_header(insts).device
 
     def checked(data: bytes) -> Binaries:
@@ -63,15 +72,16 @@ def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
             )
         written = (split_address(c.address)[1] for c in commands if isinstance(c, BlockWrite))
         has_programs = PROGRAM_OFFSET in written
-        return Binaries(data, insts, device.name, _parameter_block(commands), has_programs)
+        core = _parameter_block(commands)
+        return Binaries(data, insts, device.name, core, has_programs, is_translated)
 
     return read_binary(xclbin_path, checked)
 
 
-def _for_a_known_device(data: bytes) -> bytes:
+def _for_a_known_device(data: bytes) -> tuple[bytes, bool]:
     stream = control_stream(data)
     _ = txn.decode_header(stream).device
-    return stream
+    return stream, holds_sequence(data)
 
 
 def read_binary(path: str | Path, parse: Callable[[bytes], _Parsed]) -> _Parsed:

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 
-from npubench.npu import bd, elf, pdi, txn, xclbin
+from npubench.npu import bd, dpu_sequence, elf, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite
 from npubench.npu.device import SHIM_ROW, WORD, Kind
 from npubench.npu.errors import FormatError
@@ -39,16 +39,28 @@ class _WrittenBd(NamedTuple):
 def control_stream(data: bytes) -> bytes:
     """Checked TXN bytes, from binary, from hex text with one word a line, or from an ELF file.
 
-    The content decides: mlir-aie has written both text and binary to files named `.txt`.
+    The content decides: mlir-aie has written both text and binary to files named `.txt`. A DPU
+    sequence is translated.
     """
     if data.startswith((xclbin.MAGIC, pdi.MAGIC)):
         raise FormatError("this is an xclbin or a PDI, not a control stream")
     if data.startswith(elf.MAGIC):
         return _from_elf(data)
-    text = data.removeprefix(codecs.BOM_UTF8)
-    stream = _from_hex(text) if _HEX_WORD.match(text.lstrip()) else data
+    stream = _words(data)
+    if dpu_sequence.is_sequence(stream):
+        return dpu_sequence.to_txn(stream)
     txn.decode(stream)
     return stream
+
+
+def holds_sequence(data: bytes) -> bool:
+    """Of a file that `control_stream` reads."""
+    return dpu_sequence.is_sequence(_words(data))
+
+
+def _words(data: bytes) -> bytes:
+    text = data.removeprefix(codecs.BOM_UTF8)
+    return _from_hex(text) if _HEX_WORD.match(text.lstrip()) else data
 
 
 def _from_hex(text: bytes) -> bytes:

@@ -14,6 +14,8 @@ from npubench.npu.fields import Field, Register
 MAX_BYTES = HEAP_BYTES
 MAX_OPERATIONS = MAX_BYTES // (4 * WORD)  # a wait is the shortest that compilers write in bulk
 
+_HOST_BASE = 0x8000_0000  # of host memory, as a shim sees it
+_FIRMWARE_ARGUMENTS = 5  # to whose addresses the firmware adds that base itself
 _HEADER = struct.Struct("<6B2xII")
 _VERSIONS = ((0, 1), (1, 0))
 _WAIT = Register(
@@ -108,6 +110,12 @@ class Patch(NamedTuple):
     address: int
     argument: int
     offset: int
+
+    @property
+    def start(self) -> int:
+        """The offset in the buffer, without the base that a stream adds from the sixth on."""
+        is_rebased = self.argument >= _FIRMWARE_ARGUMENTS and self.offset >= _HOST_BASE
+        return self.offset - _HOST_BASE * is_rebased
 
 
 class Other(NamedTuple):

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from npubench.errors import InputError
 from npubench.matrix.binaries import read_binary
-from npubench.npu import cdo, pdi, txn, xclbin
+from npubench.npu import cdo, dpu_sequence, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite, MaskWrite, Write
 from npubench.npu.counts import count
 from npubench.npu.device import WORD
 from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
-from npubench.npu.stream_files import control_stream
+from npubench.npu.stream_files import control_stream, holds_sequence
 from npubench.report.core_programs import program_lines
 from npubench.report.disassembly import disassemble
 
@@ -39,12 +39,12 @@ def read_listing(path: Path) -> Listing:
             return _xclbin(path, data)
         if data.startswith(pdi.MAGIC):
             return _configuration(path, data, [])
-        return _control_stream(path, control_stream(data))
+        return _control_stream(path, control_stream(data), holds_sequence(data))
 
     return read_binary(path, parse)
 
 
-def _control_stream(path: Path, insts: bytes) -> Listing:
+def _control_stream(path: Path, insts: bytes, is_translated: bool) -> Listing:
     header, operations = txn.decode(insts)
     try:
         device = header.device.name
@@ -54,7 +54,8 @@ def _control_stream(path: Path, insts: bytes) -> Listing:
         f"TXN {header.major}.{header.minor} for {device} "
         f"(generation {header.generation}), columns {header.cols}, rows {header.rows}"
     )
-    return Listing(path, "control stream", [fact], asdict(count(insts)), operations)
+    facts = [dpu_sequence.NOTICE, fact] if is_translated else [fact]
+    return Listing(path, "control stream", facts, asdict(count(insts)), operations)
 
 
 def _xclbin(path: Path, data: bytes) -> Listing:

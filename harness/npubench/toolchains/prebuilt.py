@@ -3,16 +3,15 @@
 import logging
 from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise
 from operator import lt
 from typing import Any
 
 from npubench.matrix.binaries import arguments_of
 from npubench.matrix.case import Case
-from npubench.npu import bd, txn
-from npubench.npu.access import BlockWrite
-from npubench.npu.device import WORD, Kind
+from npubench.npu import dpu_sequence, txn
+from npubench.npu.device import WORD
 from npubench.npu.dtypes import DType
+from npubench.npu.extents import extents
 from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import CoreParameters
 from npubench.simulator.binding import CopyBinding, MatmulBinding
@@ -28,9 +27,7 @@ class Prebuilt(Toolchain):
     commit = None
 
     def why_not_runnable(self, case: Case) -> str | None:
-        if case.binaries and case.binaries.core and not case.binaries.has_programs:
-            return "it was compiled without Peano, so its cores have no program"
-        return None
+        return case.binaries.why_not_runnable if case.binaries else None
 
     def build(self, case: Case) -> Artifact:
         assert case.binaries
@@ -46,6 +43,7 @@ class Prebuilt(Toolchain):
             keys=keys,
             padded_shape=operation.shape,
             not_runnable=self.why_not_runnable(case),
+            note=dpu_sequence.NOTICE if case.binaries.is_translated else "",
         )
         if case.binaries.core and isinstance(operation, Matmul):
             return _as_compiled(artifact, operation, case.binaries.core)
@@ -127,18 +125,6 @@ def _padded(artifact: Artifact, matmul: Matmul, core: CoreParameters) -> Matmul:
 
 
 def _reach(insts: bytes) -> dict[int, int]:
-    """The bytes that each argument must have. Our streams patch a BD right after writing it."""
-    reach: dict[int, int] = defaultdict(int)
-    for write, patch in pairwise(txn.decode(insts)[1]):
-        if isinstance(write, BlockWrite) and isinstance(patch, txn.Patch):
-            end = patch.offset + WORD * (_last_word(bd.decode(Kind.SHIM, write.data)) + 1)
-            reach[patch.argument] = max(reach[patch.argument], end)
-    return reach
-
-
-def _last_word(fields: bd.Bd) -> int:
-    position, word = fields.length - 1, (fields.iteration_wrap - 1) * fields.iteration_step
-    for wrap, step in zip(fields.wraps, fields.steps, strict=False):
-        position, index = divmod(position, wrap) if wrap else (0, position)
-        word += index * step
-    return word
+    """The bytes that each argument must have."""
+    found = extents(txn.decode(insts).operations)
+    return defaultdict(int, {argument: extent.nbytes for argument, extent in found.items()})

@@ -8,6 +8,7 @@ from npubench.npu.bd import Bd
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Device, Kind, Tile
 from npubench.npu.errors import FieldError
+from npubench.npu.extents import NEVER, spans
 from npubench.simulator.engine.state import (
     NONE,
     PORT_WORDS,
@@ -18,8 +19,6 @@ from npubench.simulator.engine.state import (
     port_start,
 )
 from npubench.simulator.errors import SimulationError, UnmodelledError
-
-_NEVER = 1 << 40  # a wrap that no length reaches
 
 
 class DescriptorRow(NamedTuple):
@@ -77,7 +76,7 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
         raise SimulationError(f"{where}: it asks for padding, which only MM2S can add")
     if fields.compression:
         raise UnmodelledError(f"{where}: compression is not modelled")
-    wraps = tuple(wrap or _NEVER for wrap in fields.wraps)
+    wraps = tuple(wrap or NEVER for wrap in fields.wraps)
     acquire = _lock(device, channel, fields.acquire_id, where) if fields.acquire_enable else NONE
     release = _lock(device, channel, fields.release_id, where) if fields.release_value else NONE
     run, pitch = _run_and_pitch(fields)
@@ -101,7 +100,7 @@ def restate(device: Device, channel: Channel, bd_id: int, fields: Bd) -> Descrip
         pitch,
         padded,
         *(fields.d0_pad_before, fields.d1_pad_before, fields.d2_pad_before),
-        *_spans(fields),
+        *spans(fields),
         _header(device, channel, fields, where),
         not fields.suppress_tlast,
     )
@@ -128,46 +127,6 @@ def _header(device: Device, channel: Channel, fields: Bd, where: str) -> int:
         raise SimulationError(f"{where}: what a packet of length 0 sends is undefined")
     place = Tile(device.first_column + channel.tile.col, channel.tile.row)
     return switch.packet_header(place, fields.packet_id, fields.packet_type)
-
-
-def _spans(fields: Bd) -> tuple[int, int, int]:
-    """Each wrap with its padding."""
-    inner, middle, outer = (
-        (wrap or _NEVER) + sum(padding)
-        for wrap, padding in zip(fields.wraps, fields.padding, strict=True)
-    )
-    return inner, middle, outer
-
-
-def _words_in_memory(fields: Bd) -> int:
-    """The length without its padding. The length may end anywhere in a row or a plane."""
-    position, words, whole = fields.length, 0, 1  # whole: in one step of this dimension
-    for wrap, span, (before, _) in zip(fields.wraps, _spans(fields), fields.padding, strict=True):
-        position, index = divmod(position, span)
-        steps = wrap or _NEVER
-        unfinished = words if 0 <= index - before < steps else 0
-        words = min(max(index - before, 0), steps) * whole + unfinished
-        whole *= steps
-    return position * whole + words
-
-
-@lru_cache(maxsize=4096)
-def reach(fields: Bd, executions: int) -> int:
-    """How many words from its address the BD spans in so many executions."""
-    wraps, steps = [wrap or _NEVER for wrap in (*fields.wraps, 0)], fields.steps
-    position, last = _words_in_memory(fields) - 1, []
-    if position < 0:
-        return 0
-    for wrap in wraps:
-        position, index = divmod(position, wrap)
-        last.append(index)
-    # The highest word is the last one, or ends the last whole row, plane or block before it.
-    highest = sum(index * step for index, step in zip(last, steps, strict=True))
-    for d in (d for d in range(1, len(wraps)) if last[d]):
-        indices = [wrap - 1 for wrap in wraps[:d]] + [last[d] - 1] + last[d + 1 :]
-        highest = max(highest, sum(i * step for i, step in zip(indices, steps, strict=True)))
-    iterations = min(fields.iteration_current + executions, fields.iteration_wrap)
-    return highest + 1 + (iterations - 1) * fields.iteration_step
 
 
 def on_chip_address(device: Device, channel: Channel, bd_id: int, fields: Bd, words: int) -> int:
@@ -208,7 +167,7 @@ def _run_and_pitch(fields: Bd) -> tuple[int, int]:
     for wrap, step in zip((*fields.wraps, 0), fields.steps, strict=True):
         if wrap != 1 and step != run:
             return run, step
-        run *= wrap or _NEVER
+        run *= wrap or NEVER
         if run >= fields.length:
             break
     return max(fields.length, 1), 0

@@ -16,6 +16,7 @@ from npubench.npu.cdo import Command
 from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import RESOURCES, WORD, Device, Kind, Tile
 from npubench.npu.errors import FieldError
+from npubench.npu.extents import reach
 from npubench.npu.locks import VALUE
 from npubench.npu.registers import Location, Role, locate
 from npubench.simulator.engine.state import NONE, Step, channel_id, lock_id, memory_start
@@ -24,7 +25,6 @@ from npubench.simulator.load.bd_rules import (
     memory_words,
     on_chip_address,
     port_ring,
-    reach,
     restate,
 )
 from npubench.simulator.load.routes import Switches, has_tile
@@ -294,7 +294,7 @@ class RegisterFile:
         patch = self._patches.get((channel.tile, bd_id))
         if patch is None:
             raise SimulationError(f"{channel}, BD {bd_id}: no patch has given it an address")
-        _, argument, offset = patch
+        argument, offset = patch.argument, patch.start
         size = self._sizes[argument] if argument < len(self._sizes) else 0
         if offset % WORD or offset + words * WORD > size:
             raise SimulationError(
