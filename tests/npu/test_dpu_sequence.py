@@ -39,7 +39,7 @@ def test_it_runs_on_the_simulator_and_is_called_a_translation(tmp_path, cli):
     [
         (COPY[:-1], "truncated: the operation at word 29"),
         ([0x0E00_0000], "unknown opcode 14"),
-        ([0x0200_0700, 0, 0], "a tile that npu1 lacks"),
+        ([0x0200_0700, 0, 0], "a tile that its device lacks"),
         ([0x0600_0201, *COPY[1:]], "2 columns at once"),
     ],
 )

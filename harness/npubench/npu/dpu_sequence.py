@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from npubench.npu import bd, txn
 from npubench.npu.access import BlockWrite, Write
 from npubench.npu.channels import Channel, Direction
-from npubench.npu.device import DEVICES, SHIM_ROW, WORD, Kind, Tile
+from npubench.npu.device import SHIM_ROW, WORD, Kind, Tile
 from npubench.npu.errors import FormatError
 
 NOTICE = "the file is a DPU sequence; its counts are those of its translation into TXN"
 
+_HEADER = txn.Header(0, 1, generation=3, rows=6, cols=4, mem_rows=1)  # of its only device
 _END_OF_PROLOGUE = (0x55FF).to_bytes(WORD, "little")
 _WRITE, _WAIT, _SHIM_BD = 2, 3, 6
 _WORDS = {_WRITE: 3, _WAIT: 2, _SHIM_BD: 10}
@@ -37,13 +38,13 @@ def to_txn(data: bytes) -> bytes:
             raise FormatError(f"truncated: the operation at word {at} passes the end")
         operations += _translated(words[at : at + _WORDS[opcode]], at)
         at += _WORDS[opcode]
-    return txn.encode(txn.Header.for_device(DEVICES["npu1"]), operations)
+    return txn.encode(_HEADER, operations)
 
 
 def _translated(words: Sequence[int], at: int) -> Iterator[txn.Instruction]:
     opcode, col, row, low = words[0].to_bytes(WORD, "big")
-    if col >= DEVICES["npu1"].columns or (opcode != _SHIM_BD and row >= DEVICES["npu1"].rows):
-        raise FormatError(f"the operation at word {at} names a tile that npu1 lacks")
+    if col >= _HEADER.cols or (opcode != _SHIM_BD and row >= _HEADER.rows):
+        raise FormatError(f"the operation at word {at} names a tile that its device lacks")
     if opcode == _WRITE:
         yield Write(Tile(col, row).address(words[1]), words[2])
     elif opcode == _WAIT:
