@@ -96,6 +96,7 @@ class Simulator:
     def _simulate(self, artifact: Artifact, trials: Sequence[Trial], checker: Checker) -> Outcome:
         """Every trial runs on the one loaded machine, which shows that it can run again."""
         machine = self.machine(artifact)
+        machine.prepare()
         launches, seconds = [], []
         for trial in trials:
             buffers = checker.buffers(trial)

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npubench.npu.channels import Direction
-from npubench.npu.device import L1_BYTES, L2_BYTES, WORD
+from npubench.npu.channels import Channel, Direction
+from npubench.npu.device import L1_BYTES, L2_BYTES, WORD, Kind
 from npubench.simulator.engine.state import (
     CONTROL,
     FIRST_CORE,
+    FIRST_FIFO_LOCK,
     L1_START,
     LOCK_MAX,
     MAX_TASKS,
     NONE,
+    STREAM_PORT,
     Phase,
     Stop,
     Work,
@@ -20,13 +22,17 @@ from npubench.simulator.engine.state import (
     channel_of,
     core_index,
     core_tile,
+    lock_id,
     lock_of,
+    port_locks,
 )
 from npubench.simulator.errors import DeadlockError, LimitError, SimulationError
 from npubench.simulator.load.array import Array
+from npubench.simulator.load.running import CASCADE_FREE, CASCADE_FULL, RunningCore
 from npubench.simulator.load.streams import SHIM_CHANNELS
 
 _LONGEST_CHAIN = 16  # links shown of a deadlock
+_CIRCLING_WORK = 1 << 24  # since the last access to DRAM: some 30,000 locks of a core
 
 
 class Diagnosis:
@@ -63,6 +69,8 @@ class Diagnosis:
             return SimulationError(f"{who}: reads memory at {offset:#x} that was never written")
         if stop is Stop.TOKENS_PILE_UP:
             return SimulationError(f"{who}: more than {evidence} of its tokens are unclaimed")
+        if self._running(culprit) and self._is_circling():
+            return SimulationError(f"{who} has run away: it goes on without end, and no data moves")
         if stop is Stop.OVERWORKED:
             return LimitError(
                 f"{who}: the launch passes the simulator's limit of work, which is more than any "
@@ -119,16 +127,25 @@ class Diagnosis:
         if agent == CONTROL:
             return "the control code"
         if agent >= FIRST_CORE:
-            return f"the core of {core_tile(agent)}"
+            running = self.array.running.get(tile := core_tile(agent))
+            return f"the core of {tile}" + (f", at {running.pc:#06x}," if running else "")
         record = self.channels[agent]
         if record["phase"] == Phase.IDLE:
             return str(channel_of(agent))
         return f"{channel_of(agent)}, BD {self.work.descriptors['bd'][record['descriptor']]}"
 
+    def _running(self, agent: int) -> RunningCore | None:
+        return self.array.running.get(core_tile(agent)) if FIRST_CORE <= agent < CONTROL else None
+
+    def _is_circling(self) -> bool:
+        return bool(self.state["idle_work"] > _CIRCLING_WORK)
+
     def _blocker(self, agent: int) -> tuple[str, int]:
+        if (running := self._running(agent)) and running.has_ended:
+            return "has ended its program", NONE
         if agent >= FIRST_CORE or self.channels["phase"][agent] == Phase.LOCKING:
             lock = int(self.state["agents"]["lock"][agent])
-            releaser = next(self._releasers(lock), NONE)
+            releaser = next((a for a in self._releasers(lock) if a != agent), NONE)
             nobody = ", which nothing releases" if releaser == NONE else ""
             value = self.state["locks"]["value"][lock]
             return f"waits for {name_lock(lock)} (now {value}){nobody}", releaser
@@ -143,8 +160,23 @@ class Diagnosis:
         for tile in self.array.cores:
             if lock in self.state["cores"]["operands"]["release"][core_index(tile)]:
                 yield FIRST_CORE + core_index(tile)
+        owner = lock_of(lock)[0]
+
+        def remoteness(core: RunningCore) -> tuple[bool, bool]:
+            """Code does not say what it will release, so its past is the best guide."""
+            return lock not in core.released, core.tile != owner
+
+        for core in sorted(self.array.running.values(), key=remoteness):
+            if core.may_release(lock):
+                yield FIRST_CORE + core_index(core.tile)
 
 
 def name_lock(lock: int) -> str:
     tile, number = lock_of(lock)
-    return f"lock {number} of {tile}"
+    if number < FIRST_FIFO_LOCK or tile.kind is not Kind.CORE:
+        return f"lock {number} of {tile}"
+    fifos = {"cascade from": (lock_id(tile, CASCADE_FREE), lock_id(tile, CASCADE_FULL))}
+    for direction, name in ((Direction.S2MM, "stream into"), (Direction.MM2S, "stream out of")):
+        fifos[f"{name} the core of"] = port_locks(Channel(tile, direction, STREAM_PORT))
+    fifo = next(name for name, locks in fifos.items() if lock in locks)
+    return f"{'room' if lock == fifos[fifo][0] else 'data'} in the {fifo} {tile}"

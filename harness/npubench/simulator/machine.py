@@ -1,6 +1,7 @@
 """A simulated NPU with one design loaded. It is given the binaries and the buffers, and no more."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,9 +10,13 @@ from numpy.typing import NDArray
 
 from npubench.npu import cdo, pdi, txn
 from npubench.npu import xclbin as container
+from npubench.npu.access import BlockWrite
 from npubench.npu.channels import Channel
 from npubench.npu.device import WORD, Tile
-from npubench.simulator.binding import Binding, find_cores
+from npubench.npu.isa import DecodeError, instruction_set
+from npubench.npu.registers import Role, locate
+from npubench.simulator.binding import Binding, started_cores
+from npubench.simulator.casting import Cast, Casting
 from npubench.simulator.diagnosis import Diagnosis, name_lock
 from npubench.simulator.engine.loop import run
 from npubench.simulator.engine.state import (
@@ -29,11 +34,12 @@ from npubench.simulator.engine.state import (
     core_index,
     core_tile,
 )
-from npubench.simulator.errors import LimitError, SimulationError
+from npubench.simulator.errors import CannotRunError, LimitError, NotSampledError, SimulationError
 from npubench.simulator.load.array import Array
 from npubench.simulator.load.behaviours import Cores
 from npubench.simulator.load.register_file import RegisterFile, host_starts
 from npubench.simulator.load.script import Script
+from npubench.simulator.processor import core as processor
 from npubench.simulator.profile import Profile, default_profile
 from npubench.simulator.timing.prices import price_descriptors, step_delays
 from npubench.status import CoreCheck
@@ -57,7 +63,9 @@ class Stalls(NamedTuple):
 class Launch:
     latency_us: float  # modelled
     warnings: tuple[str, ...]
-    needs_reload: bool  # a task may be left unfinished, so the design cannot just run again
+    needs_reload: (
+        bool  # a task may be unfinished, or the cores have ended, so it cannot just run again
+    )
     bytes_read: int
     bytes_written: int
     bank_conflicts: int
@@ -66,23 +74,24 @@ class Launch:
     timeline: NDArray[np.void]  # spans of work, if they were asked for; see `agent_of`
     stalls: Mapping[Tile, Stalls]
     core_check: CoreCheck | None  # None without cores
-    kernel_cycles: int | None = None
-    notes: tuple[str, ...] = ()  # on how the cores were simulated
+    kernel_cycles: int | None
+    notes: tuple[str, ...]  # on how the cores were simulated
 
 
 class FirstLaunch(NamedTuple):
     """All that follows from the bytes and the buffers' sizes, whatever the profile."""
 
     loaded: RegisterFile
-    cores: Cores
+    cores: Cores  # those for which numpy stands in
     script: Script
 
 
 class Machine:
-    """Launches follow one another as on the device: locks, rings and memory carry over.
+    """Launches follow one another as on the device: locks, rings, memory and cores carry over.
 
-    With a `jitter` seed every duration is stretched at random, which shakes out races. Another
-    compiler's cores need a `binding`, which says what they compute.
+    With a `jitter` seed every duration is stretched at random, which shakes out races. A `binding`
+    says what another compiler's cores are meant to compute. A matmul's cores are sampled, unless
+    `execute_cores` is set, and any others are executed.
     """
 
     def __init__(
@@ -106,12 +115,57 @@ class Machine:
             raise LimitError(f"the xclbin passes the simulator's limit of {COLUMNS} columns")
         self._columns = partition.columns
         self._commands = cdo.decode(pdi.unwrap(partition.pdi))
-        self._jitter, self._binding = jitter, binding
+        self._jitter, self._casting = jitter, Casting(binding, execute_cores)
         self.profile = profile or default_profile(self._device.name)
         self._array: Array | None = None
+        self._launches = 0  # since the design was loaded
+
+    def prepare(self) -> None:
+        """Loads the interpreter, which may first be compiled, if the design has code for it."""
+        for write in self._commands:
+            if isinstance(write, BlockWrite) and locate(write.address)[1:3] == (Role.PROGRAM, 0):
+                with suppress(DecodeError):
+                    instruction_set(self._device).decode(np.array(write.data, "<u4").tobytes())
+                    processor.warm_up()
+                return
 
     def launch(self, buffers: Sequence[NDArray[np.uint8]], timeline: bool = False) -> Launch:
         """Moves the real data, and updates the buffers in place."""
+        launches = self._launches if self._array else 0
+        while True:
+            try:
+                # Cores that are simulated in a new way must first get as far as the old ones.
+                for _ in range(0 if self._array else launches):
+                    self._launch([buffer.copy() for buffer in buffers], timeline=False)
+                return self._launch(buffers, timeline)
+            except (NotSampledError, CannotRunError) as reason:
+                self._casting.rule_out(reason)
+
+    def time(self, sizes: Sequence[int], timeline: bool = False) -> Launch:
+        """A first launch with the same safety checks and core code, but with no data."""
+        return self.time_under(self.interpret(sizes), self.profile, timeline)
+
+    def interpret(self, sizes: Sequence[int]) -> FirstLaunch:
+        loaded = RegisterFile(self._device, self._columns, self._commands)
+        started_cores(loaded)  # its faults come before those of the control code
+        script = loaded.launch(self._operations, sizes)
+        return FirstLaunch(loaded, self._casting.cast(loaded, script).behaviours, script)
+
+    def time_under(self, first: FirstLaunch, profile: Profile, timeline: bool = False) -> Launch:
+        """As `time`, for trying many profiles on bytes that are interpreted once."""
+        self._array = None
+        while True:
+            try:
+                return self._play(self._load(first, profile), first.script, None, timeline)
+            except (NotSampledError, CannotRunError) as reason:
+                self._casting.rule_out(reason)
+
+    def _load(self, first: FirstLaunch, profile: Profile) -> Array:
+        cast = self._casting.cast(first.loaded, first.script)
+        self._launches = 0
+        return Array(first.loaded, cast.behaviours, cast.programs, profile, self._jitter)
+
+    def _launch(self, buffers: Sequence[NDArray[np.uint8]], timeline: bool) -> Launch:
         sizes = [buffer.size for buffer in buffers]
         starts = host_starts(sizes)
         host = np.zeros(starts[-1], np.uint32)
@@ -120,33 +174,33 @@ class Machine:
             view[:] = buffer
         array, self._array = self._array, None  # a fault leaves nothing loaded
         if array is None:
-            loaded, cores, script = self.interpret(sizes)
-            array = Array(loaded, cores, self.profile, self._jitter)
+            first = self.interpret(sizes)
+            array, script = self._load(first, self.profile), first.script
         else:
             script = array.loaded.launch(self._operations, sizes)
-        launch = _play(array, script, host, timeline)
-        self._array = None if launch.needs_reload else array
+        launch = self._play(array, script, host, timeline)
+        self._array, self._launches = None if launch.needs_reload else array, self._launches + 1
         for argument in script.outputs:
             buffers[argument][:] = views[argument]
         return launch
 
-    def time(self, sizes: Sequence[int], timeline: bool = False) -> Launch:
-        """A first launch with the same safety checks, but with no data and no arithmetic."""
-        return self.time_under(self.interpret(sizes), self.profile, timeline)
-
-    def interpret(self, sizes: Sequence[int]) -> FirstLaunch:
-        loaded = RegisterFile(self._device, self._columns, self._commands)
-        cores = find_cores(loaded, self._binding)
-        return FirstLaunch(loaded, cores, loaded.launch(self._operations, sizes))
-
-    def time_under(self, first: FirstLaunch, profile: Profile, timeline: bool = False) -> Launch:
-        """As `time`, for trying many profiles on bytes that are interpreted once."""
-        self._array = None
-        array = Array(first.loaded, first.cores, profile, self._jitter)
-        return _play(array, first.script, None, timeline)
+    def _play(
+        self, array: Array, script: Script, host: NDArray[np.uint32] | None, timeline: bool
+    ) -> Launch:
+        cast = self._casting.cast(array.loaded, script)
+        cast.watch(array)
+        try:
+            launch = _play(array, script, host, timeline, cast)
+        except SimulationError:
+            cast.confirm(array)  # a fault counts only if the cores' code did what numpy did
+            raise
+        cast.confirm(array)
+        return launch
 
 
-def _play(array: Array, script: Script, host: NDArray[np.uint32] | None, timeline: bool) -> Launch:
+def _play(
+    array: Array, script: Script, host: NDArray[np.uint32] | None, timeline: bool, cast: Cast
+) -> Launch:
     steps, descriptors = script.steps.copy(), script.descriptors.copy()
     steps["delay_ns"] = step_delays(script, array.profile)
     price_descriptors(descriptors, array.profile)
@@ -166,20 +220,24 @@ def _play(array: Array, script: Script, host: NDArray[np.uint32] | None, timelin
         warnings.append(f"a token is never claimed from {_some(unclaimed)}")
     if unfinished := diagnosis.unfinished():
         warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {RELOADED}")
+    if ended := bool(array.running) and all(core.has_ended for core in array.running.values()):
+        warnings.append(f"the cores' programs end after one launch, so {RELOADED}")
     state = array.state
     busy_ns = state["agents"]["busy_ns"].tolist()
     return Launch(
         latency_us=array.profile.firmware.dispatch_us + float(state["ended_at"]) / 1000,
         warnings=tuple(warnings),
-        needs_reload=bool(unfinished),
+        needs_reload=bool(unfinished) or ended,
         bytes_read=script.words_read * WORD,
         bytes_written=script.words_written * WORD,
         bank_conflicts=round(state["bank_conflicts"]),
         busy_ns={agent_of(number): ns for number, ns in enumerate(busy_ns) if ns},
         dram_busy_ns=float(state["dram"]["busy_ns"]),
         timeline=spans,
-        stalls={tile: _stalls(state["cores"][core_index(tile)]) for tile in array.cores},
-        core_check=CoreCheck.ASSUMED if array.cores else None,
+        stalls={tile: _stalls(state["cores"][core_index(tile)]) for tile in cast.tiles},
+        core_check=cast.check,
+        kernel_cycles=cast.kernel_cycles_in(array),
+        notes=cast.notes,
     )
 
 
@@ -218,7 +276,7 @@ def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
             if span_count > MAX_SPANS:
                 raise LimitError(f"the timeline passes the simulator's limit of {MAX_SPANS} spans")
         if stop is Stop.CORE:
-            array.compute(int(state["culprit"]))
+            array.serve(int(state["culprit"]))
         elif stop is Stop.QUIET and state["ended_at"] < 0:
             raise Diagnosis(array, work).deadlock()
         elif stop is Stop.QUIET:

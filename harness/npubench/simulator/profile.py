@@ -73,6 +73,7 @@ class Dram(_Section):
 
 
 class Core(_Section):
+    bundle_cycles: PositiveFloat = 1  # of machine code; the rest are for cores that have none
     trip_cycles: PositiveFloat
     call_cycles: NonNegativeFloat
     zeroed_bytes_per_cycle: PositiveFloat

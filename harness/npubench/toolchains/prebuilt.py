@@ -14,7 +14,7 @@ from npubench.npu.dtypes import DType
 from npubench.npu.extents import extents
 from npubench.npu.kernels import Kernel
 from npubench.npu.parameters import CoreParameters
-from npubench.simulator.binding import CopyBinding, MatmulBinding
+from npubench.simulator.binding import CopyBinding, MatmulBinding, uses_block_float
 from npubench.toolchains.interface import Artifact, Toolchain, arithmetic_of
 from npubench.workloads.operations import Computation, Matmul, Pack
 from npubench.workloads.storage import Storage, plain_buffers
@@ -61,28 +61,35 @@ def _in_whole_words(storage: Storage) -> Storage:
 
 
 def with_cores_bound(artifact: Artifact, operation: Computation) -> Artifact:
-    """Tells the simulator and the check what the cores do, from the artifact's keys."""
+    """Tells the simulator what the cores are meant to do, and the check how they compute."""
     if not operation.uses_cores:
         return replace(artifact, binding=CopyBinding())
-    if not isinstance(operation, Matmul):
-        return artifact  # only their machine code can say
     keys: dict[str, Any] = dict(artifact.keys)
+    block_float = in_code = uses_block_float(artifact.xclbin, artifact.insts)
+    if block_float is None:  # their code does not say
+        block_float = bool(artifact.arithmetic and artifact.arithmetic.block_float)
+        block_float |= arithmetic_of(keys.get("kernel"), None).block_float
+    elif "kernel" in keys and keys["kernel"].is_block_float != block_float:
+        verb = "uses" if block_float else "does not use"
+        _log.warning("The code %s block floating point, unlike kernel %s", verb, keys.pop("kernel"))
+    if not isinstance(operation, Matmul):  # only their machine code can say what they do
+        arithmetic = artifact.arithmetic and replace(artifact.arithmetic, block_float=block_float)
+        return replace(artifact, keys=keys, arithmetic=arithmetic)
     # Most public binaries hold mlir-aie's stock kernel.
     is_scalar = keys.get("block") == (1, 1, 1) or operation.dtype in (DType.F32, DType.I32)
+    stock = Kernel.SCALAR if is_scalar else Kernel.IRON_PEANO
     binding = MatmulBinding(
         k=operation.k,
         dtype=operation.dtype,
         out_dtype=operation.out_dtype,
-        kernel=keys.setdefault("kernel", Kernel.SCALAR if is_scalar else Kernel.IRON_PEANO),
+        kernel=keys.setdefault("kernel", Kernel.IRON_PEANO_BFP16 if in_code else stock),
         tile=keys.get("tile"),
         block=keys.get("block"),
         blocks_by_column=keys["block_order"] == "col",
         a_transposed=operation.a_transposed,
         b_transposed=operation.b_transposed,
     )
-    arithmetic = arithmetic_of(binding.kernel, binding.tile)
-    if artifact.arithmetic and artifact.arithmetic.block_float:
-        arithmetic = replace(arithmetic, block_float=True)
+    arithmetic = replace(arithmetic_of(binding.kernel, binding.tile), block_float=block_float)
     return replace(artifact, keys=keys, binding=binding, arithmetic=arithmetic)
 
 

@@ -1,14 +1,14 @@
 """The array with a design loaded: the engine's state, set up from a configuration."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu.channels import Direction
-from npubench.npu.device import WORD
+from npubench.npu.device import WORD, Tile
 from npubench.npu.locks import VALUE
 from npubench.npu.registers import Role, locate
 from npubench.simulator.engine.state import (
@@ -27,9 +27,12 @@ from npubench.simulator.engine.state import (
     memory_start,
 )
 from npubench.simulator.errors import SimulationError
+from npubench.simulator.load.arithmetic import Bytes
 from npubench.simulator.load.behaviours import Cores
 from npubench.simulator.load.register_file import RegisterFile
+from npubench.simulator.load.running import Action, RunningCore
 from npubench.simulator.load.streams import Streams
+from npubench.simulator.processor.program import Program
 from npubench.simulator.profile import Profile
 
 _LOG_WORDS = 128 << 10  # of each core's operands between two batches of arithmetic
@@ -44,9 +47,11 @@ class Array:
         self,
         loaded: RegisterFile,
         cores: Cores,
+        programs: Mapping[Tile, Program],
         profile: Profile,
         jitter: int | None,
     ):
+        """Each core follows its behaviour in `cores`, or else runs its code in `programs`."""
         self.loaded, self.cores, self.profile = loaded, cores, profile
         self.states = np.zeros(1, STATE)
         self.state: Any = self.states[0]
@@ -61,6 +66,9 @@ class Array:
         self.streams = Streams(loaded, state, profile)
         self._set_up_locks()
         self.log = np.empty(self._set_up_cores(), np.uint32)
+        self.running = self._set_up_programs(programs)
+        self.outputs_at_launch: dict[Tile, int] = {}  # the tiles that each core had given before
+        self.first_inputs: dict[Tile, tuple[Bytes, Bytes] | None] = {}  # of cores put in here
         self.rings: NDArray[np.void] | None = None  # the CDO's descriptors, as a launch left them
 
     def begin_launch(self, moves_data: bool, allowed_work: int) -> None:
@@ -80,23 +88,41 @@ class Array:
         dram["updated_at"] = dram["busy_ns"] = dram["progress"] = 0
         dram["slowdown"], dram["next_end"] = 1, np.inf
         self.streams.begin_launch()
-        starting = list(map(core_index, self.cores)) if self.rings is None else []
+        self.outputs_at_launch = {t: int(cores["outputs"][core_index(t)]) for t in self.cores}
+        is_first = self.rings is None
+        waking = [tile for tile, core in self.running.items() if is_first or core.is_parked]
+        for tile in waking:
+            self._hand_over(tile, [Action()])
+        starting = list(map(core_index, [*(self.cores if is_first else ()), *waking]))
         # Equal times in this order are a heap already.
         for serial, agent in enumerate([*(FIRST_CORE + index for index in starting), CONTROL]):
             state["events"][serial] = 0, serial, agent
             state["event_count"] = state["serial"] = serial + 1
 
-    def compute(self, agent: int) -> None:
+    def serve(self, agent: int) -> None:
+        """Does what the engine cannot do for a core."""
+        if (tile := core_tile(agent)) in self.running:
+            self._hand_over(tile, self.running[tile].advance())
+        else:
+            self._compute(tile)
+
+    def _hand_over(self, tile: Tile, actions: Sequence[Action]) -> None:
+        core = self.state["cores"][core_index(tile)]
+        core["actions"][: len(actions)], core["action_count"] = actions, len(actions)
+
+    def _compute(self, tile: Tile) -> None:
         """Works what a core has logged into its output buffer."""
-        core = self.state["cores"][agent - FIRST_CORE]
+        core = self.state["cores"][core_index(tile)]
         a, b, c = core["operands"]
         logged = core["logged"]
         left, right = (self.log[x["log"] :][: logged * x["words"]].view(np.uint8) for x in (a, b))
+        if self.first_inputs.get(tile, ()) is None:
+            self.first_inputs[tile] = left.copy(), right.copy()
         start = c["addresses"][c["turn"]]
         place = slice(start, start + c["words"])
         output: NDArray[np.uint8] = self.state["memory"][place].view(np.uint8)
         so_far = output if core["trip"] >= logged else None
-        output[:] = self.cores[core_tile(agent)].compute(left, right, so_far)
+        output[:] = self.cores[tile].compute(left, right, so_far)
         self.state["written"][place] = 1
         core["logged"] = 0
 
@@ -121,6 +147,7 @@ class Array:
             core["trip_ns"] = pace.trip * self.profile.cycle_ns
             core["output_ns"] = pace.output * self.profile.cycle_ns
             core["access_rate"] = pace.loads_per_cycle
+            core["trip_conflicts"], core["bank_rates"] = pace.conflicts, pace.bank_rates
             for index, (acquire, release, addresses) in enumerate(behaviour.operands):
                 operand = core["operands"][index]
                 operand["acquire"] = lock_id(tile, acquire)
@@ -131,6 +158,14 @@ class Array:
                 operand["log"] = log_words
                 log_words += batch * words[index] * (index != OUTPUT)
         return log_words
+
+    def _set_up_programs(self, programs: Mapping[Tile, Program]) -> dict[Tile, RunningCore]:
+        bundle_ns = self.profile.core.bundle_cycles * self.profile.cycle_ns
+        cascades: dict[Tile, deque[bytes]] = defaultdict(deque)
+        return {
+            tile: RunningCore(tile, program, self.loaded, self.state, bundle_ns, cascades)
+            for tile, program in programs.items()
+        }
 
 
 def _lock_limits(loaded: RegisterFile, cores: Cores) -> dict[int, int]:

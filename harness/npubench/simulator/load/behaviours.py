@@ -1,4 +1,4 @@
-"""What a simulated core does. It does not decode machine code, so something must say."""
+"""What a core does when numpy stands in for its code."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from npubench.npu.device import Tile
 from npubench.npu.kernels import BFP_GROUP
 from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.simulator.engine.state import L1_BANKS
 from npubench.simulator.errors import SimulationError, UnmodelledError
 from npubench.simulator.load.arithmetic import Bytes, multiply
 from npubench.simulator.profile import Profile
@@ -20,7 +21,9 @@ class Pace(NamedTuple):
 
     trip: float
     output: float  # once for each output buffer
-    loads_per_cycle: float  # of each input
+    loads_per_cycle: float = 0  # of each input, estimated where there is no code
+    conflicts: float = 0  # lost in a trip to the core's own accesses, counted from its code
+    bank_rates: tuple[float, ...] = (0,) * L1_BANKS  # accesses a cycle, counted likewise
 
 
 class MatmulCore(CoreParameters):
@@ -50,6 +53,17 @@ class MatmulCore(CoreParameters):
         # The kernel uses each block that it loads twice.
         loads = self.repeats * m * k * self.dtype.bytes / _LOAD_BYTES * max(n / (2 * n0), 1)
         return Pace(trip, output_bytes / costs.zeroed_bytes_per_cycle, min(loads / trip, 1.0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledCore(MatmulCore):
+    """A matmul whose cycles are counted from its code."""
+
+    counted: Pace
+
+    def pace(self, profile: Profile) -> Pace:
+        counted, cycles = self.counted, profile.core.bundle_cycles
+        return counted._replace(trip=counted.trip * cycles, output=counted.output * cycles)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Core:
     tracing = _Field("tracing")  # whether accesses are marked in `touched`
     strict_reads = _Field("strict_reads")  # whether reading what was never written is a fault
     _watched = _Field("watch_depth")
-    _previous_pc = _Field("previous_pc")
+    previous_pc = _Field("previous_pc")  # of the bundle issued last
     _draining = _Field("draining")
     _request_count = _Field("request_count")
     _stack_limit = _Field("stack_limit")
@@ -149,7 +149,7 @@ class Core:
                 self._requests.extend(self._raised[: self._request_count].tolist())
                 self._request_count = 0
             elif stop == Stop.NOT_LOWERED:
-                program.lower(self.pc, self._previous_pc)
+                program.lower(self.pc, self.previous_pc)
             elif stop == Stop.FAULT:
                 raise self._fault(Fault(self._state["fault"].item()), "fault_pc", "fault_value")
             elif not self._is_done:

@@ -1,0 +1,149 @@
+"""Holds a rehearsal to numpy, and says what the core is then known to do."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npubench.npu.device import Tile
+from npubench.npu.dtypes import DType
+from npubench.simulator.engine.state import OUTPUT
+from npubench.simulator.errors import CannotRunError, NotSampledError
+from npubench.simulator.load.arithmetic import Bytes, multiply
+from npubench.simulator.load.behaviours import MatmulCore, Pace, SampledCore
+from npubench.simulator.load.programs import fault_of
+from npubench.simulator.processor.core import CoreFault
+from npubench.simulator.sampling.layouts import likely_layouts
+from npubench.simulator.sampling.rehearsal import Product, Rehearsal, Stage
+
+_PROBES = 17  # pairs of input tiles; a prime, so that they keep step with no ring
+_THOROUGH_BUNDLES = 1 << 20  # the first tile runs in full, unless its kernel is very slow
+# How far the code may be from numpy, as a share of the sum of the products' magnitudes.
+_F32_ERROR, _BF16_ERROR, _BLOCK_FLOAT_ERROR = 2.0**-22, 2.0**-7, 2.0**-5
+
+
+class Sample:
+    """The cores of one stage, of which `tile` is the first. `guess` has the types and the tile.
+
+    Random inputs on which all arithmetic is exact tell the layout, the trips and the cycles.
+    """
+
+    def __init__(self, tile: Tile, stage: Stage, guess: MatmulCore):
+        self.tile, self._stage = tile, stage
+        self.wants_inputs = True
+        rehearsal = self._rehearsal = Rehearsal(stage, _probes(guess), _THOROUGH_BUNDLES)
+        self._products = rehearsal.products()
+        with self._blamed():
+            lap = list(islice(self._products, len(stage.operands[OUTPUT].addresses)))
+            core = _identify(replace(guess, trips=lap[0].trips), lap[0])
+            self.behaviour = SampledCore(**vars(core), counted=_pace(lap, rehearsal))
+            self.kernel_cycles = min(lap[0].kernel_bundles) // max(core.repeats, 1)
+            for product in lap:
+                self._check(product, exact=True)
+        self._lap = self._verified = len(lap)
+
+    def verify(self, before: int, outputs: int) -> None:
+        """Follows the code through a launch, which takes its count of output tiles to `outputs`."""
+        with self._blamed():
+            while self._verified < outputs:
+                self._check(next(self._products), exact=True)
+                self._verified += 1
+            if any(before < count < outputs for count in self._rehearsal.gated_at):
+                raise NotSampledError("it waits for the next launch before this one is done")
+
+    def try_on(self, a: Bytes, b: Bytes) -> None:
+        """Runs each distinct call on these input tiles, which a launch gave the core."""
+        trips = len(a) // self._stage.sizes[0]
+        inputs = zip(a.reshape(trips, -1), b.reshape(trips, -1), strict=True)
+        rehearsal = Rehearsal(self._stage, [(x.tobytes(), y.tobytes()) for x, y in inputs])
+        with self._blamed():
+            for product in islice(rehearsal.products(), self._lap):
+                self._check(product, exact=not self.behaviour.dtype.is_float)
+        # Floats that need rounding may come only in a later launch.
+        self.wants_inputs = self.behaviour.dtype.is_float
+
+    def _check(self, product: Product, exact: bool) -> None:
+        if product.trips != self.behaviour.trips:
+            raise NotSampledError("its output tiles take different numbers of trips")
+        if not _agrees(self.behaviour, product, exact):
+            raise NotSampledError(_NO_PRODUCT)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """A fault here may come from the rehearsal's own set-up, so only execution reports one."""
+        try:
+            yield
+        except CoreFault as fault:
+            error = fault_of(self.tile, fault)
+            raise error if isinstance(error, CannotRunError) else NotSampledError(error) from None
+        except NotSampledError as error:
+            raise NotSampledError(f"{self.tile}: {error}") from None
+
+
+_NO_PRODUCT = "what it computes is not the product of its input tiles"
+
+
+def _probes(core: MatmulCore) -> list[tuple[bytes, bytes]]:
+    rng = np.random.default_rng(0)
+
+    def draw(size: int) -> bytes:
+        if not core.dtype.is_float:
+            return rng.bytes(size)
+        # Their sums stay far below 256, up to which even bf16 holds every whole number.
+        values = np.array([-1, 0, 0, 1], core.dtype.numpy)
+        return values.take(rng.integers(0, len(values), size // core.dtype.bytes)).tobytes()
+
+    a_bytes, b_bytes, _ = core.operand_bytes
+    return [(draw(a_bytes), draw(b_bytes)) for _ in range(_PROBES)]
+
+
+def _identify(guess: MatmulCore, product: Product) -> MatmulCore:
+    if _agrees(guess, product, exact=True):
+        return guess
+    for core in likely_layouts(guess, *_arrays(product)):
+        if _agrees(core, product, exact=True):
+            return core
+    raise NotSampledError(_NO_PRODUCT)
+
+
+def _pace(lap: Sequence[Product], rehearsal: Rehearsal) -> Pace:
+    """The mean over one lap of the output's ring."""
+    trips, bundles = sum(p.trips for p in lap), sum(p.bundles for p in lap)
+    in_trips = sum(product.trip_bundles for product in lap)
+    return Pace(
+        trip=in_trips / trips,
+        output=(bundles - in_trips) / len(lap),
+        conflicts=rehearsal.stalls() / trips,
+        bank_rates=tuple((rehearsal.bank_accesses() / bundles).tolist()),
+    )
+
+
+def _arrays(product: Product) -> tuple[Bytes, Bytes, Bytes]:
+    parts = b"".join(product.a), b"".join(product.b), product.c
+    a, b, c = (np.frombuffer(part, np.uint8) for part in parts)
+    return a, b, c
+
+
+@np.errstate(all="ignore")
+def _agrees(core: MatmulCore, product: Product, exact: bool) -> bool:
+    a, b, c = _arrays(product)
+    if not len(a):
+        return not c.any()
+    actual, expected = (x.view(core.out_dtype.numpy) for x in (c, multiply(core, a, b)))
+    if exact:
+        return bool(np.array_equal(actual, expected))
+    trips = len(product.a) * core.repeats
+    error = _F32_ERROR * trips * core.tile[2] + _BLOCK_FLOAT_ERROR * core.kernel.is_block_float
+    error += _BF16_ERROR * trips * (core.out_dtype is DType.BF16)
+    in_f32 = replace(core, out_dtype=DType.F32)
+    scale = multiply(in_f32, _magnitudes(a, core.dtype), _magnitudes(b, core.dtype))
+    distance = np.abs(actual.astype(np.float32) - expected.astype(np.float32))
+    return bool((distance <= error * scale.view(np.float32)).all())
+
+
+def _magnitudes(tiles: Bytes, dtype: DType) -> Bytes:
+    magnitudes: NDArray[np.uint8] = np.abs(tiles.view(dtype.numpy)).view(np.uint8)
+    return magnitudes

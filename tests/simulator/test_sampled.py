@@ -1,0 +1,153 @@
+"""Matmuls whose cores hold code, described by nothing but their shape and type."""
+
+import json
+import shlex
+
+import pytest
+
+import npubench
+from npubench.npu.access import Write
+from npubench.npu.device import Tile
+from npubench.npu.dtypes import DType
+from npubench.npu.locks import set_lock
+from npubench.simulator.processor.core import Core
+from tests.simulator.programmed import ENDLESS, OWN, save_matmul, take
+
+pytestmark = pytest.mark.slow  # the interpreter has to be compiled
+
+LAST = Tile(1, 3)
+# The kernel's bundles: 2 and 8 loads; 1, twice a loop of 28; 8 stores; the return.
+KERNEL_CYCLES = 10 + 1 + 2 * 28 + 8 + 6
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(keys, **flags):
+    return npubench.run({"workload": [keys]}, backend="sim", **flags).iloc[0]
+
+
+def in_last_core(old, new, count=1):
+    def edit(tile, text):
+        assert old in text
+        return text.replace(old, new, count) if tile == LAST else text
+
+    return edit
+
+
+@pytest.mark.parametrize("dtype", [DType.I8, DType.BF16])
+@pytest.mark.parametrize("inline", [False, True])
+def test_sampling_agrees_with_execution(tmp_path, dtype, inline):
+    keys = save_matmul(tmp_path, dtype, inline=inline)
+    sampled, executed = run(keys), run(keys, execute_cores=True)
+    assert (sampled.status, sampled.core_check, sampled.detail) == ("ok", "sampled", "")
+    assert (executed.status, executed.core_check, executed.cached) == ("ok", "executed", False)
+    assert sampled.kernel_cycles == executed.kernel_cycles
+    assert sampled.latency_us == pytest.approx(executed.latency_us, abs=0.5)
+    assert "--execute-cores" in shlex.split(executed.command)
+    assert run(keys, timing_only=True).latency_us == sampled.latency_us
+
+
+@pytest.mark.parametrize("ours", [False, True])
+def test_the_kernels_cycles_are_counted_and_set_the_time(tmp_path, ours):
+    plain = run(save_matmul(tmp_path, ours=ours))
+    slower = run(save_matmul(tmp_path, ours=ours, edit=in_last_core("ret lr", "wait 5000\nret lr")))
+    assert (plain.kernel_cycles, slower.kernel_cycles) == (KERNEL_CYCLES, KERNEL_CYCLES + 5000)
+    assert slower.core_check == "sampled"
+    assert slower.latency_us - plain.latency_us > 25  # 16 calls take 50 us; some overlap other work
+
+
+def test_known_calls_are_passed_over(tmp_path, monkeypatch):
+    skipped, skip_call = [], Core.skip_call
+    monkeypatch.setattr(Core, "skip_call", lambda core: (skipped.append(1), skip_call(core)))
+    assert run(save_matmul(tmp_path, shape=(64, 64, 64))).core_check == "sampled"
+    assert 100 < len(skipped) < 2 * 16 * 4 + 8  # of one core, in two launches of 16 tiles
+
+
+DAMAGE = {
+    "a multiply's operand": ("cm1, x0, x2", "cm1, x0, x4", "mismatch"),
+    "a multiply's signs": ("#776", "#264", "mismatch"),
+    "the kernel's loop count": ("movxm r1, #2", "movxm r1, #1", "mismatch"),
+    "the count of words cleared": ("movxm r11, #64", "movxm r11, #63", "mismatch"),
+    "the count of trips": ("movxm r12, #2", "movxm r12, #3", "timeout"),
+    "the count of outputs, in the first launch": (f"#{ENDLESS}", "#1", "timeout"),
+    "the count of outputs, in the second launch": (f"#{ENDLESS}", "#3", "timeout"),
+    "an acquired lock's id": ("acq #49", "acq #59", "timeout"),
+    "a released lock's id": ("rel #48", "rel #58", "timeout"),
+}
+
+
+@pytest.mark.parametrize("ours", [False, True])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_to_one_core_is_caught(tmp_path, damage, ours):
+    old, new, status = DAMAGE[damage]
+    row = run(save_matmul(tmp_path, edit=in_last_core(old, new), ours=ours))
+    assert row.status == status, row.detail
+
+
+def test_a_fault_that_comes_late_is_caught(tmp_path):
+    """Only the third lap of the outer loop, in the second launch, moves a pointer."""
+    late = f"movxm r3, #{ENDLESS - 2}\nne r3, r3, r13\njnz r3, #fine\nwait 5\npaddb [p0], #32\n"
+    edit = in_last_core("jl #kernel", f"{late}fine: jl #kernel")
+    row = run(save_matmul(tmp_path, edit=edit))
+    assert (row.status, row.core_check, row.failures) == ("mismatch", "executed", 1)
+
+
+def test_a_fault_that_only_real_data_shows_is_caught(tmp_path):
+    """It clears the low bits of A's first numbers, which leaves small whole ones as they are."""
+    coarser = "lda r3, [p0, #0]\nmovxm r4, #-983056\nwait 7\nand r3, r3, r4\nst r3, [p0, #0]\n"
+    edit = in_last_core("kernel: nop", f"kernel: {coarser}wait 7")
+    row = run(save_matmul(tmp_path, DType.BF16, edit))
+    assert (row.status, row.core_check) == ("mismatch", "executed")
+
+
+@pytest.mark.parametrize(("laps", "status"), [(2, "ok"), (1, "timeout")])
+def test_the_control_code_may_give_counts_and_start_the_cores(tmp_path, laps, status):
+    """Each core waits for lock 15, and then reads how many laps of C's ring to make."""
+
+    def edit(tile, text):
+        start = f"launch: {take(63)}movxm p3, #{OWN + 0x200}\nlda r13, [p3, #0]\nwait 7"
+        return text.replace(f"movxm r13, #{ENDLESS}", start).replace("done", "j #launch")
+
+    def setting(tile):
+        return Write(tile.address(0x200), laps if tile == LAST else 2), set_lock(tile, 15, 1)
+
+    row = run(save_matmul(tmp_path, edit=edit, setting=setting))
+    assert row.status == status, row.detail
+    assert status != "ok" or row.core_check == "sampled"
+
+
+def test_what_cannot_be_sampled_is_executed(tmp_path):
+    extra_lock = in_last_core("ret lr", "rel #60, r21\nwait 4\nacq #60, r20\nwait 4\nret lr")
+    row = run(save_matmul(tmp_path, edit=extra_lock))
+    assert (row.status, row.core_check) == ("ok", "executed")
+    assert "tile (1,3): it releases lock id 60" in row.detail
+    assert row.kernel_cycles > 0
+
+
+def test_keys_stand_in_only_for_code_that_cannot_be_run(tmp_path):
+    described = {"tile": "8x8x16", "block": "4x8x8", "block_order": "col"}
+    wrong = run({**save_matmul(tmp_path), **described, "block": "4x4x8"})
+    assert (wrong.status, wrong.core_check) == ("ok", "sampled")
+    assert "passed over, since the code works on a tile of 8x8x16" in wrong.detail
+    keys = save_matmul(tmp_path, edit=in_last_core("cm1, x0, x2", "cm1, x0, qx2"))
+    assumed, unbound = run({**keys, **described}), run(keys)
+    assert (assumed.status, assumed.core_check, unbound.status) == ("ok", "assumed", "skipped")
+    assert "qx2" in assumed.detail
+    assert "qx2" in unbound.detail
+
+
+def test_explain_shows_the_stalls_of_a_prebuilt_design(tmp_path, cli):
+    slow = in_last_core("ret lr", "wait 2000\nret lr")
+    flags = [f"--set={key}={value}" for key, value in save_matmul(tmp_path, edit=slow).items()]
+    out = cli("explain", "none", *flags, "--timeline=t.json").out
+    assert "bound by cores" in out
+    assert f"sampled, and a kernel takes {KERNEL_CYCLES + 2000:,} cycles" in out
+    lines = (line.split() for line in out.splitlines() if line.startswith("  ("))
+    *_, other, last = ([float(word) for word in words[-4:]] for words in lines)
+    assert last[0] > 5 * other[0]  # it works, while the others wait for their locks
+    assert other[1] > 2 * last[1]
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    assert any(event["name"].startswith("waits for lock") for event in events)
