@@ -111,9 +111,10 @@ _OF_OP = {op: {key.name for key in KEYS.values() if op in key.ops} for op in OPS
 # A dispatch is steered as a matmul is, less what only a plain matmul has.
 _OF_OP["dispatch"] = _OF_OP["matmul"] - {
     *("op", "shape", "dtype", "out_dtype", "a_layout", "b_layout"),
-    *("tile", "block", "kernel"),
+    *("tile", "block", "block_order", "kernel"),
 }
 _OF_OP["binary"] = {"name", "count", "toolchain", "xclbin", "insts", "args", "device"}
+_ONLY_WHEN_PREBUILT = {"dispatch": {"kernel"}}  # which says whether it computes in block floats
 _DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
 
@@ -124,8 +125,7 @@ def applicable_keys(op: str, toolchain: Value) -> set[str]:
         return keys - (_PREBUILT_ONLY - {"block"}) - _OF_OUR_TILING
     keys -= _IREE_ONLY
     if toolchain == "prebuilt":
-        if op == "dispatch":  # whose cores have no blocks, but may compute in block floats
-            keys = keys - {"block_order"} | {"kernel"}
+        keys |= _ONLY_WHEN_PREBUILT.get(op, set())
         return keys - (COMPILER_KEYS.keys() - _DESCRIBING_A_BINARY)
     return keys - _PREBUILT_ONLY
 
