@@ -89,6 +89,7 @@ def test_a_matrix_with_counts_is_one_model_whose_equal_workloads_add_up(net, cap
         ({"dtype": "bf16"}, "contradicts the file, which has 'f32'. The key retype"),
         ({"shape": "9x9x9"}, "nothing in it has that shape. It has matmul 8x8x8"),
         ({"count": [1, 2]}, "count cannot be swept"),
+        ({"count": 2**32}, "more often than the limit"),
         ({"count": 0}, "at least 1"),
     ],
 )

@@ -2,15 +2,18 @@
 
 import random
 import re
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import pytest
 from iree.compiler import compile_str
 
+import npubench
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.workloads.model import read_model
+from npubench.workloads.parsing import parse
 from tests.workloads.mlir_text import Function, matmuls
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -78,12 +81,10 @@ def test_the_examples(path):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(INPUTS.iterdir()), ids=lambda path: path.stem)
 def test_the_examples_run(path, cli):
-    import npubench
-
     done = cli("run", str(path), "--backend", "sim")
     (row,) = npubench.load_results().fillna({"left_out": ""}).itertuples()
     assert (done.status, row.status, row.left_out) == (0, "ok", RIGHT[path.stem][2])
-    assert row.left_out in done.out
+    assert row.left_out in " ".join(done.out.split())
 
 
 def random_contraction(rng):
@@ -234,7 +235,14 @@ def calling(body):
 def test_calls_and_loops_multiply(read, body, count, is_noted):
     model = read(calling(body))
     assert counts(model) == {"4x4x4": count}
-    assert ("how often scf.for runs" in left_out(model)) == is_noted
+    assert ("how often the body of scf.for runs" in left_out(model)) == is_noted
+
+
+def test_of_an_executables_variants_one_counts(read):
+    target = '#hal.executable.target<"llvm-cpu", "embedded-elf-x86_64">'
+    module = f"builtin.module {{ {matmuls((4, 5, 6))} }}"
+    variants = "".join(f"hal.executable.variant @{v} target({target}) {{ {module} }}" for v in "ab")
+    assert counts(read(f"hal.executable @both {{ {variants} }}")) == {"4x5x6": 1}
 
 
 def test_sections_may_repeat_names_and_function_picks_one(read):
@@ -269,6 +277,7 @@ REFUSED = {
         "32x32", "?x?"
     ),
     "or as the key retype": given("matvec").replace("bf16", "f16"),
+    "limit of 1,000 `// -----` lines": "nonsense" + "\n// -----" * 1001,
     "call each other": calling("func.call @main(%n) : (index) -> ()"),
 }
 
@@ -309,6 +318,18 @@ def test_iree_lowers_an_onnx_import(read):
         read(onnx_model(rows="?"))
     with pytest.raises(InputError, match=r"cannot lower.*line 6.*--opset-version 17"):
         read(onnx_model().replace("onnx.Relu", "onnx.Unheard"))
+
+
+@pytest.mark.slow
+def test_iree_lowers_stablehlo_also_from_bytecode(read):
+    a, b, c = "tensor<4x6xi32>", "tensor<6x5xi32>", "tensor<4x5xi32>"
+    text = f"""func.func @main(%a: {a}, %b: {b}) -> {c} {{
+      %c = stablehlo.dot %a, %b : ({a}, {b}) -> {c}
+      return %c : {c} }}"""
+    parse(text).operation.write_bytecode(bytecode := BytesIO())
+    assert counts(read(text)) == counts(read(bytecode.getvalue())) == {"4x5x6": 1}
+    with pytest.raises(InputError, match="IREE cannot lower it"):
+        read(bytecode.getvalue()[:60])
 
 
 @pytest.mark.slow

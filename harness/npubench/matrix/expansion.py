@@ -16,7 +16,7 @@ from npubench.matrix.case import Case
 from npubench.matrix.keys import FILE_KEYS, IREE_AMD_AIE, OPS, Keys, applicable_keys, cells
 from npubench.matrix.models import Entry, assemble
 from npubench.matrix.reading import Matrix, Table, is_mlir
-from npubench.matrix.spelling import Value
+from npubench.matrix.spelling import LARGEST_NUMBER, Value
 from npubench.matrix.subjects import Subject, file_subjects
 from npubench.workloads.operations import NO_SHAPE, Operation, operation_of
 from npubench.workloads.workload import Occurrence, Workload, from_operation, without_function
@@ -82,6 +82,9 @@ def _cases(
             check_description(asked, found.workload.operation, part.binaries)
         _check_grid(asked)
         count = found.count * int(str(asked.get("count", 1)))
+        if count > LARGEST_NUMBER:
+            title = found.workload.operation.title
+            raise InputError(f"{title} occurs more often than the limit of {LARGEST_NUMBER:,}")
         yield Case(
             found.workload, asked, part.binaries, folder, count=count, left_out=found.left_out
         )

@@ -178,6 +178,8 @@ def _file_contents(cases: Sequence[Case], toolchains: Toolchains) -> dict[str, s
     for case in cases:
         if "mlir" in case.asked:
             parts[f"the MLIR of {case.title}"].add(case.workload.mlir)
+        if case.part:
+            parts[f"the count of {case.title}"].add(str((case.count, case.part.total)))
         if case.binaries:
             parts[f"a binary of {case.title}"] |= {case.binaries.xclbin, case.binaries.insts}
         if "device" not in case.asked:

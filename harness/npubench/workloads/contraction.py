@@ -31,7 +31,7 @@ from npubench.workloads.ir_queries import (
     is_linalg,
     name_of,
 )
-from npubench.workloads.operands import View, narrowings, views
+from npubench.workloads.operands import View, narrowings, view_of, views
 from npubench.workloads.operations import Matmul, Operation
 
 _ROLES = {"ABC": "b", "AC": "m", "BC": "n", "AB": "k"}  # by the operands that a loop indexes
@@ -116,8 +116,8 @@ def is_matmul(op: Op) -> bool:
     """Convolutions and sums of elementwise products multiply and add too, but are none."""
     if not (is_linalg(op) and (pair := factors(op)) and (every := indexing_maps(op))):
         return False
-    maps = [every[position] for position in (*pair, -1)]
-    if any(None in loops or len(set(loops)) < len(loops) for loops in maps):
+    maps = [[loop for loop in every[i] if loop is not None] for i in (*pair, -1)]
+    if any(len(set(loops)) < len(loops) for loops in maps):
         return False
     a, b, c = map(set, maps)
     return bool((a & b) - c) and bool(a ^ b) and a ^ b <= c <= a | b
@@ -150,17 +150,15 @@ def read_matmul(op: Op, retype: DType | None = None) -> Reading[Matmul]:
 def _written_loops(op: Op) -> _Loops:
     """A is the operand that has the rows of the result."""
     values, maps = list(op.operands), indexing_maps(op)
-    a, b, c = (
-        next(views(values[i], tuple(loop for loop in maps[i] if loop is not None)))
-        for i in (*factors(op), -1)
-    )
+    a, b, c = (view_of(values[i], maps[i]) for i in (*factors(op), -1))
     is_column = [loop in b.loops for loop in c.loops if (loop in a.loops) != (loop in b.loops)]
     if any(is_column) and not is_column[-1]:
         a, b = b, a
     known = {
         loop: size
         for operand in (a, b, c)
-        for loop, size in zip(operand.loops, operand.value.type.shape, strict=True)
+        for axis, size in zip(operand.axes, operand.value.type.shape, strict=True)
+        for (loop,) in axis
         if not ir.ShapedType.is_dynamic_size(size)
     }
     for operand in (a, b, c):
@@ -172,10 +170,7 @@ def _written_loops(op: Op) -> _Loops:
 def _stored_loops(written: _Loops, *, keep_axes: bool) -> _Loops:
     """With the earliest forms of A and B that npubench can take as they are."""
     *inputs, c = written.operands
-    forms = [
-        [v for v in views(o.value, tuple(o.loops)) if not keep_axes or v.axes == o.axes]
-        for o in inputs
-    ]
+    forms = [[v for v in views(o) if not keep_axes or v.axes == o.axes] for o in inputs]
 
     def merit(loops: _Loops) -> tuple[bool, int, int]:
         a, b, _ = loops.operands

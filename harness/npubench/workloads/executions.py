@@ -18,7 +18,7 @@ from npubench.workloads.ir_queries import (
 )
 
 _CALLEES = ("callee", "entry_point", "entry_points")
-_CONTROL_FLOW = ("scf.", "affine.")
+_CONTROL_FLOW = ("scf.for", "scf.while", "scf.parallel", "scf.if", "scf.index_switch", "affine.")
 
 
 class Executions:
@@ -99,7 +99,8 @@ def _trips(op: Op) -> int | None:
     elif name == "scf.forall" and not any(isinstance(v.type, ir.IndexType) for v in op.operands):
         bounds = [list(op.attributes[f"static{n}"]) for n in ("LowerBound", "UpperBound", "Step")]
     else:
-        return None if name.startswith(_CONTROL_FLOW) else 1
+        branches = any(len(region.blocks) > 1 for region in op.regions)
+        return None if branches or name.startswith(_CONTROL_FLOW) else 1
     if any(None in values for values in bounds) or min(bounds[2], default=1) < 1:
         return None
     return prod(max(0, -((low - high) // step)) for low, high, step in zip(*bounds, strict=True))

@@ -152,7 +152,7 @@ def _circumstances(op: Op) -> Iterator[str]:
 
 
 def _repeats_of(name: str) -> str:
-    return f"how often {name} runs (counted once)"
+    return f"how often the body of {name} runs (counted once)"
 
 
 def _distinct(*names: str) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Follows a matmul's operands through what costs nothing: layouts, reshapes and casts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -23,6 +23,7 @@ from npubench.workloads.ir_queries import (
 Index = tuple[int, ...]
 Axes = tuple[tuple[Index, ...], ...]  # what runs along each axis of a tensor, slowest first
 
+_MOST_VIEWS = 16  # every pair of an A and a B is tried
 _WIDENINGS = ("arith.extf", "arith.extsi")
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
@@ -44,10 +45,13 @@ class View:
         return [index[0] for index in self.indices]
 
 
-def views(value: IrValue, loops: tuple[int, ...]) -> Iterator[View]:
+def view_of(value: IrValue, loops: Sequence[int | None]) -> View:
+    return View(value, tuple(() if loop is None else ((loop,),) for loop in loops))
+
+
+def views(view: View) -> Iterator[View]:
     """The operand itself, and then ever earlier forms of it."""
-    view = View(value, tuple(((loop,),) for loop in loops))
-    while True:
+    for _ in range(_MOST_VIEWS):
         yield view
         if not isinstance(view.value, ir.OpResult):
             return

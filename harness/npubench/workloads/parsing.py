@@ -22,9 +22,10 @@ _TRANSPOSED_MATMUL = re.compile(r'(?<!")\b(linalg\.(batch_)?matmul)_transpose_([
 _DEEPEST = 500  # IREE's parser recurses, and ends the process if the stack runs out
 _TOKENS = re.compile(r'//.*|"[^"\n]*"|->|[<>]=|[][(){}<>]')
 _NESTING = {**dict.fromkeys("[({<", 1), **dict.fromkeys("])}>", -1)}
+_MOST_SECTIONS = 1000
 _SECTION = re.compile(r"^[ \t]*// ?-----", re.MULTILINE)
 _BYTECODE = b"ML\xefR"
-_WEIGHTS = re.compile(rb'"0x[^"]{16384,}+"')  # shorter constants may hold shapes
+_WEIGHTS = re.compile(rb'"0x[0-9A-Fa-f]{16384,}+"')  # shorter constants may hold shapes
 _ELIDED_RESOURCE = re.compile(r'(?:"[^"\n]*"|(?<![\w.$-])[\w.$-]++): *"elided",?')
 
 _FRONT_ENDS = {"torch", "tm_tensor", "stablehlo", "chlo", "vhlo", "tosa"}
@@ -44,12 +45,14 @@ def read_modules(path: Path) -> list[ir.Module]:
     if content.startswith(_BYTECODE):
         return [_normalised(_lower(content))]
     text = modernise(_without_weights(content))
+    context = ir.Context()
+    context.allow_unregistered_dialects = True  # such as the attributes of iree-amd-aie
     try:
-        modules = [parse(text, foreign=True)]
+        modules = [parse(text, context)]
     except InputError:
         if not _SECTION.search(text):
             raise
-        modules = [parse(section, foreign=True) for section in _sections(text)]
+        modules = [parse(section, context) for section in _sections(text)]
     return [_normalised(module) for module in modules]
 
 
@@ -58,15 +61,12 @@ def modernise(text: str) -> str:
     return _TRANSPOSED_MATMUL.sub(_with_maps, _TENSOR_PACK.sub("linalg.", text))
 
 
-def parse(text: str, *, foreign: bool = False) -> ir.Module:
-    """`foreign` admits attributes and types that IREE lacks, such as iree-amd-aie's."""
+def parse(text: str, context: ir.Context | None = None) -> ir.Module:
     depths = accumulate(_NESTING.get(token[0], 0) for token in _TOKENS.finditer(text))
     if any(depth > _DEEPEST for depth in depths):
         raise InputError(f"its brackets nest deeper than the limit of {_DEEPEST}")
-    context = ir.Context()
-    context.allow_unregistered_dialects = foreign
     try:
-        return ir.Module.parse(text, context)
+        return ir.Module.parse(text, context or ir.Context())
     except ir.MLIRError as error:
         diagnostic = error.error_diagnostics[0]
         place = re.search(r":(\d+):(\d+)", str(diagnostic.location))
@@ -111,8 +111,10 @@ def _without_weights(content: bytes) -> str:
 
 def _sections(text: str) -> Iterator[str]:
     """Each starts on the line that it has in the file, for the sake of messages."""
-    lines = 0
-    for start, end in pairwise([0, *(mark.start() for mark in _SECTION.finditer(text)), len(text)]):
+    lines, marks = 0, [mark.start() for mark in _SECTION.finditer(text)]
+    if len(marks) > _MOST_SECTIONS:
+        raise InputError(f"it is over the limit of {_MOST_SECTIONS:,} `// -----` lines")
+    for start, end in pairwise([0, *marks, len(text)]):
         yield "\n" * lines + text[start:end]
         lines += text.count("\n", start, end)
 
