@@ -5,7 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -48,13 +48,17 @@ def cache_limit() -> int:
 
 
 def cached(kind: str, key: Sequence[str], build: Callable[[], bytes]) -> bytes:
-    """What `build` returns for `key`, built once however many threads and processes ask."""
+    """What `build` returns for `key`, built once however many threads and processes ask.
+
+    A cache that cannot be written to costs time, and is no fault of the case.
+    """
     entry = _entry(kind, key)
+    held: AbstractContextManager[object] = nullcontext()
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         held = FileLock(entry.with_suffix(".lock")).acquire()
     except OSError as error:
-        raise InputError(_unusable(cache_dir(), error.strerror)) from error
+        _warn_once(_unusable(cache_dir(), error.strerror))
     with held:
         content = recall(kind, key)
         if content is None:

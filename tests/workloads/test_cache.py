@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from npubench.cache import cached
-from npubench.errors import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +38,7 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, kept):
     assert cached("kind", ["key"], lambda: b"newer") == b"new"
 
 
-def test_an_unusable_directory_names_the_cure(tmp_path):
+def test_an_unusable_directory_names_the_cure_and_the_work_goes_on(tmp_path, caplog):
     (tmp_path / "kind").write_text("a file is in the way")
-    with pytest.raises(InputError, match="Set NPUBENCH_CACHE"):
-        cached("kind", ["key"], bytes)
+    assert cached("kind", ["key"], lambda: b"product") == b"product"
+    assert "Set NPUBENCH_CACHE" in caplog.text
