@@ -79,6 +79,14 @@ def test_failed_cases_and_mistakes_fail_with_their_cause(pytester):
     assert "NOTHING RAN" not in done.stdout.str()
 
 
+@pytest.mark.slow
+def test_illegal_can_fail_and_checks_can_be_left_out(pytester):
+    project(pytester)
+    done = pytester.runpytest_subprocess("--npu-fail-illegal", "--npu-timing-only")
+    done.assert_outcomes(passed=3, failed=1)
+    done.stdout.fnmatch_lines(["illegal: *", "unchecked * us modelled *"])
+
+
 def test_loading_it_costs_other_projects_no_heavy_import():
     code = "import sys, npubench.testing.plugin; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

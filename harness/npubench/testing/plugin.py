@@ -25,9 +25,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--require-hw", action="store_true", help="Like --hw, but fail instead of simulating.")
     option("--xrt-python", metavar="PATH", help="The Python that has pyxrt.")
     option("--npu-results", metavar="DIR", help="Save the rows of all cases in this folder.")
+    option("--npu-fail-illegal", action="store_true", help="Fail an illegal case, not skip it.")
+    option("--npu-timing-only", action="store_true", help="Simulate without data or checks.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("npu_timing_only") and wants_npu(config):
+        raise pytest.UsageError(
+            "--npu-timing-only simulates, so it cannot go with --hw or --require-hw"
+        )
     config.addinivalue_line(
         "markers", "npu_matrix(matrix, **keys): one test for each case, whose row is `npu_row`"
     )
@@ -37,13 +43,21 @@ def wants_npu(config: pytest.Config) -> bool:
     return bool(config.getoption("hw") or config.getoption("require_hw"))
 
 
+def _failing(config: pytest.Config) -> tuple[Status, ...]:
+    return (*FAILURES, Status.ILLEGAL) if config.getoption("npu_fail_illegal") else FAILURES
+
+
 def _executor(config: pytest.Config) -> "Executor":
     from npubench.run.execute import Executor
     from npubench.run.settings import Settings
 
     if _EXECUTOR not in config.stash:
         name = "xrt" if config.getoption("require_hw") else "auto" if wants_npu(config) else "sim"
-        settings = Settings(backend=name, xrt_python=config.getoption("xrt_python"))
+        settings = Settings(
+            backend=name,
+            xrt_python=config.getoption("xrt_python"),
+            timing_only=config.getoption("npu_timing_only"),
+        )
         config.stash[_EXECUTOR] = Executor(settings)
     return config.stash[_EXECUTOR]
 
@@ -119,7 +133,7 @@ def npu_row(request: pytest.FixtureRequest, _npu_bench: "Bench") -> "Series[Any]
     if not hasattr(request, "param"):
         pytest.fail("the fixture npu_row needs the marker npu_matrix", pytrace=False)
     row = _reported(request, lambda: _npu_bench.run(request.param))
-    if row.status in (Status.ILLEGAL, Status.SKIPPED):
+    if row.status not in (Status.OK, *_failing(request.config)):
         pytest.skip(f"{row.status}: {row.detail}")
     return row
 
@@ -128,7 +142,7 @@ def npu_row(request: pytest.FixtureRequest, _npu_bench: "Bench") -> "Series[Any]
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> None:
     """Here a failed case is a failed test. In the fixture it would be an error in set-up."""
     row: Any = pyfuncitem.funcargs.get("npu_row")
-    if row is not None and row.status in FAILURES:
+    if row is not None and row.status in _failing(pyfuncitem.config):
         has_evidence = isinstance(row.evidence, str)
         replay = f"\nReplay with: npubench replay {row.evidence}" if has_evidence else ""
         pytest.fail(f"{row.status}: {row.detail}{replay}", pytrace=False)

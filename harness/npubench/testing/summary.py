@@ -20,7 +20,7 @@ _COLUMNS = ("status", "device", "backend", "latency", "instructions", "test")
 def record(item: pytest.Item, row: "Series[Any]") -> None:
     is_ok = row.status == Status.OK
     line = {
-        "status": row.status,
+        "status": "unchecked" if is_ok and not row.checks else row.status,
         "device": row.device,
         "backend": row.backend,
         "latency": f"{row.latency_us:,.1f} us {_SOURCE_WORDS[row.latency_source]}"
