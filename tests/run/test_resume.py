@@ -196,3 +196,29 @@ def test_a_changed_mlir_file_is_refused(cli):
     Path("w.mlir").write_text(text.replace("func.func @", "func.func @other_"))
     done = cli(*RUN, "--resume")
     assert (done.status, "the MLIR of w.mlir" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("file", "before", "after", "message"),
+    [
+        ("w.mlir", "64x", "128x", "no longer has the saved case"),
+        ("m.toml", "[1, 2]", "[2, 4]", "no longer has the saved case"),
+        ("m.toml", "= false", "= [false, true]", "the set of keys swept for w.mlir"),
+    ],
+)
+@pytest.mark.slow
+def test_an_edit_that_would_mix_two_versions_is_refused(cli, file, before, after, message):
+    Path("w.mlir").write_text(Pack("copy", (64,), DType.I32).mlir)
+    Path("m.toml").write_text('[[workload]]\nmlir = "w.mlir"\ncolumns = [1, 2]\nfold_waits = false')
+    cli(*RUN, *AT_ONCE)
+    Path(file).write_text(Path(file).read_text().replace(before, after))
+    done = cli(*RUN, "--resume")
+    assert (done.status, message in done.err, len(saved())) == (2, True, 1)
+
+
+@pytest.mark.slow
+def test_a_cache_that_cannot_be_written_fails_no_case(cli, monkeypatch):
+    monkeypatch.setenv("NPUBENCH_CACHE", "m.toml/cache")  # even root cannot write below a file
+    done = cli(*RUN, *AT_ONCE)
+    assert (done.status, done.err.count("cannot write the cache")) == (0, 1)
+    assert saved().status.tolist() == ["ok"]

@@ -14,7 +14,24 @@ from npubench.store.tables import CASE, SERIES, read_stored
 
 PREVIOUS = "previous"
 
-_VERSION = ["compiler", "commit"]
+# Each of these groups of columns gets a number, which makes a long history quick to search.
+_IDENTITIES = {
+    "case": CASE,
+    "series": SERIES,
+    "version": ["compiler", "commit"],
+    "binary": [*CASE, "binary_hash"],
+    "setting": ["compiler", "device", "conditions"],
+}
+_DECIDING = [
+    *SERIES,
+    "run_id",
+    "commit",
+    "binary_hash",
+    "shard",
+    "status",
+    "latency_us",
+    "cases_not_run",
+]
 
 
 def named_state(
@@ -49,11 +66,15 @@ def latest_state(
         history = history.loc[: history.index[history["run_id"] == run_id][-1]]
         end = history["timestamp"].max()
         unreadable = tuple(f for f in unreadable if not (f.started and f.started > end))
-    rows = _last_sweep(history)
-    rest = history.drop(rows.index)
-    bases = [_base_among(rest[~_is_same_version(rest, rows)], rows), _base_among(rest, rows)]
-    if bases[0].index.equals(bases[1].index):
-        del bases[1]
+    keys = history[_DECIDING].assign(
+        **{name: history.groupby(group, sort=False).ngroup() for name, group in _IDENTITIES.items()}
+    )
+    sweep = _last_sweep(keys)
+    rest = keys.drop(sweep.index)
+    is_same = _is_same_version(rest, sweep)
+    candidates = [rest[~is_same], rest] if is_same.any() else [rest]
+    bases = [history.loc[_base_among(earlier, sweep).index] for earlier in candidates]
+    rows = history.loc[sweep.index]
     new = Side(_label(rows), rows, unreadable_since(rows, unreadable))
     sides = [
         Side(_label(base), base, unreadable_since(_last_run(base), unreadable))
@@ -74,39 +95,39 @@ def _last_run(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _last_sweep(history: pd.DataFrame) -> pd.DataFrame:
     """The last run, and the other runs of its commit that complete it."""
-    runs = history["run_id"][_is_in(history, _last_run(history), _VERSION)]
+    runs = history["run_id"][_is_in(history, _last_run(history), "version")]
     return newest(history[history["run_id"].isin(runs.unique())], fill_gaps=False)
 
 
 def _is_same_version(rows: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
-    """A user's binaries can change under one commit."""
+    """A user's binaries can change under one commit. The version then began with the change."""
     built = new[new["binary_hash"] != ""]
-    is_rebuilt = (rows["binary_hash"] != "") & _is_in(rows, built, CASE)
-    is_rebuilt &= ~_is_in(rows, built, [*CASE, "binary_hash"])
-    return _is_in(rows, new, _VERSION) & ~is_rebuilt
+    is_rebuilt = (rows["binary_hash"] != "") & _is_in(rows, built, "case")
+    is_rebuilt &= ~_is_in(rows, built, "binary")
+    is_same_commit = _is_in(rows, new, "version")
+    is_older = rows["run_id"].isin(rows["run_id"][is_rebuilt & is_same_commit].unique())
+    return is_same_commit & ~is_older[::-1].cummax()[::-1]
 
 
 def _base_among(earlier: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     """The last sweep of these cases. Where it lacks a case or its latency, an older row serves."""
-    is_case, is_series = _is_in(earlier, new, CASE), _is_in(earlier, new, SERIES)
+    is_case, is_series = _is_in(earlier, new, "case"), _is_in(earlier, new, "series")
     is_related = is_series if is_series.any() else is_case
     if (new["shard"] != "").any():  # a shard that has not run shares no case with the others
-        setting = ["compiler", "device", "conditions"]
-        is_related |= (earlier["shard"] != "") & _is_in(earlier, new, setting)
+        is_related |= (earlier["shard"] != "") & _is_in(earlier, new, "setting")
     runs = earlier["run_id"][is_related].unique()
     sweep = newest(earlier[earlier["run_id"].isin(runs)], fill_gaps=True)
-    lacking = earlier[is_case & ~_is_in(earlier, sweep, CASE)]
+    lacking = earlier[is_case & ~_is_in(earlier, sweep, "case")]
     # Otherwise a case could come back from a failure at any speed.
     passing = new[new["status"] == Status.OK]
-    timed = earlier[earlier["latency_us"].notna() & _is_in(earlier, passing, SERIES)]
-    timed = timed[~_is_in(timed, sweep[sweep["latency_us"].notna()], SERIES)]
+    timed = earlier[earlier["latency_us"].notna() & _is_in(earlier, passing, "series")]
+    timed = timed[~_is_in(timed, sweep[sweep["latency_us"].notna()], "series")]
     rows = pd.concat([lacking, sweep, timed])
     return rows.drop_duplicates(SERIES, keep="last").sort_index()
 
 
-def _is_in(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> pd.Series:
-    matched = rows[columns].merge(others[columns].drop_duplicates(), "left", indicator=True)
-    return pd.Series((matched["_merge"] == "both").to_numpy(), rows.index)
+def _is_in(rows: pd.DataFrame, others: pd.DataFrame, identity: str) -> pd.Series:
+    return rows[identity].isin(others[identity])
 
 
 def _label(rows: pd.DataFrame) -> str:

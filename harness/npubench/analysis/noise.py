@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from statistics import NormalDist
 
 import numpy as np
-from scipy import stats
+import scipy  # it loads scipy.stats on first use, which modelled latencies never need
 
 from npubench.analysis.steps import Values, find_steps
 
@@ -34,8 +35,8 @@ _CALM_MARGIN = 1.25  # beyond the largest move of a case, a move counts as unlik
 _QUIETEST = 0.001
 _ALIKE = 0.25  # jumps within this ratio of each other may have one cause
 _MEDIAN_Z, _MEDIAN_REACH = 2.5, 0.3  # the reach stops short of the odd spike among few samples
-_THIRD_DECILE = float(stats.halfnorm.ppf(0.3, scale=np.sqrt(2)))  # of moves, at unit noise
-_DECILE_RANGE = float(stats.norm.ppf(0.9) * 2)
+_THIRD_DECILE = NormalDist(0, 2**0.5).inv_cdf(0.5 + 0.3 / 2)  # of moves, at unit noise
+_DECILE_RANGE = NormalDist().inv_cdf(0.9) * 2
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def estimate(cases: Sequence[Measured]) -> list[Movement]:
     errors, degrees = np.array([_standard_error(case, pooled) for case in cases]).T
     tests = np.where(identical, identical.sum(), (~identical).sum())
     risks = np.where(identical, _RISK_IDENTICAL, _RISK_CHANGED) / tests
-    margins = stats.t.isf(risks, degrees) * errors + shift
+    margins = scipy.stats.t.isf(risks, degrees) * errors + shift
 
     outside = np.abs(moves) > margins
     gauge = _Gauge(cases, pooled) if outside.any() else None
@@ -149,7 +150,7 @@ def _pooled_noise(cases: Sequence[Measured], moves: Values, identical: np.ndarra
     gauge = moves[identical] if identical.sum() >= _FEW or len(cases) < _GAUGE_CASES else moves
     if len(gauge) < 2:
         return _PRIOR_NOISE
-    seen = stats.median_abs_deviation(gauge, scale="normal") / np.sqrt(2)
+    seen = scipy.stats.median_abs_deviation(gauge, scale="normal") / np.sqrt(2)
     return float(np.sqrt(np.average([seen**2, _PRIOR_NOISE**2], weights=[len(gauge), _PRIOR_RUNS])))
 
 

@@ -39,7 +39,8 @@ class Side:
     @property
     def not_run(self) -> int:
         """A run that was cut short stops counting once later runs have repeated all of it."""
-        current = self.rows.drop_duplicates(SERIES, keep="last")
+        rows = self.rows[[*SERIES, "run_id", "cases_not_run"]]
+        current = rows.drop_duplicates(SERIES, keep="last")
         return int(current.drop_duplicates("run_id")["cases_not_run"].sum())
 
     def _newest_last(self, column: str) -> tuple[str, ...]:

@@ -26,7 +26,6 @@ from npubench.store.damage import Unreadable
 from npubench.store.tables import CASE, MODEL, SERIES, is_unchecked
 
 _SUSPECT = 0.05  # an inconclusive slowdown from this size on keeps a run from being green
-_BAD = (Verdict.FAILING, Verdict.WORSE)
 
 _Case = tuple[str, str, str]
 
@@ -64,8 +63,9 @@ class RunState:
             return Outcome.UNREADABLE
         if self.regressions or self.is_cut_short or self.is_blind:
             return Outcome.FAILED
-        unproven = self.base is None or not self.ok or self.not_run or self.unchecked
-        if unproven or self.failed or self.ungated or self.suspects or self.uncompared:
+        open_cases = (self.not_run, self.unchecked, self.failed, self.without_base)
+        open_figures = (self.ungated, self.suspects, self.uncompared)
+        if self.base is None or not self.ok or any(open_cases) or any(open_figures):
             return Outcome.DOUBTFUL
         return Outcome.PASSED
 
@@ -95,7 +95,7 @@ class RunState:
     @property
     def is_cut_short(self) -> bool:
         """And so fails the gate."""
-        return self.not_run > 0 and MISSING in self.gates
+        return self.not_run > 0 and (MISSING in self.gates or STATUS in self.gates)
 
     @property
     def is_blind(self) -> bool:
@@ -109,7 +109,16 @@ class RunState:
     @property
     def ungated(self) -> list[Finding]:
         """What would have failed a wider gate."""
-        return [f for f in self.findings if f.verdict in _BAD and not f.regression]
+        bad = {Verdict.FAILING, Verdict.WORSE}
+        if MISSING not in self.gates:
+            bad.add(Verdict.MISSING)
+        return [f for f in self.findings if f.verdict in bad and not f.regression]
+
+    @property
+    def without_base(self) -> list[Finding]:
+        """Cases that are new only because the base was cut short."""
+        is_cut = self.base is not None and self.base.not_run > 0
+        return [f for f in self.findings if is_cut and f.verdict == Verdict.NEW]
 
     @property
     def inconclusive(self) -> list[Finding]:

@@ -5,8 +5,8 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 from scipy.special import erfinv
 
 Values = NDArray[np.float64]
@@ -75,9 +75,9 @@ def find_drifts(values: Values, steps: list[int]) -> list[Drift]:
         stretch = values[start:end]
         if len(stretch) < _SHORTEST_DRIFT or np.ptp(stretch) == 0:
             continue
-        if stats.kendalltau(np.arange(len(stretch)), stretch).pvalue > _FALSE_ALARMS / 10:
+        if scipy.stats.kendalltau(np.arange(len(stretch)), stretch).pvalue > _FALSE_ALARMS / 10:
             continue
-        line = stats.theilslopes(stretch, method="joint")
+        line = scipy.stats.theilslopes(stretch, method="joint")
         total = line.slope * (len(stretch) - 1)
         if abs(total) >= np.clip(_DRIFT_NOISES * noise(stretch, 0.75), *_DRIFT_LIMITS):
             drifts.append(Drift(start, end - 1, line.intercept, line.intercept + total))
@@ -118,7 +118,9 @@ def _p_value(values: Values, start: int, step: int, end: int) -> float:
     if _is_gradual(before, after):
         return 1.0
     exact = min(len(before), len(after)) <= 10
-    ranks = float(stats.mannwhitneyu(before, after, method="exact" if exact else "auto").pvalue)
+    ranks = float(
+        scipy.stats.mannwhitneyu(before, after, method="exact" if exact else "auto").pvalue
+    )
     # Ranks prove little about a few runs, however far they moved. Sizes may, unless the series
     # visits either level at other times too, as it does with two modes.
     old, new = _level(before), _level(after)
@@ -126,7 +128,7 @@ def _p_value(values: Values, start: int, step: int, end: int) -> float:
     if (np.abs(values[:step] - new) < near).any() or (np.abs(values[step:] - old) < near).any():
         return ranks
     summaries = (*_summary(before, abs(new - old)), *_summary(after, abs(new - old)))
-    return min(ranks, float(stats.ttest_ind_from_stats(*summaries).pvalue))
+    return min(ranks, float(scipy.stats.ttest_ind_from_stats(*summaries).pvalue))
 
 
 def _summary(side: Values, step_size: float) -> tuple[float, float, int]:

@@ -29,7 +29,7 @@ def command(
 
     metrics = parse_metrics(metric or DEFAULT_METRICS, (LATENCY, *COUNTS))
     if output:
-        prepare_export(output)
+        prepare_export(output, results=results)
     changes = find_changes(read_history(results), metrics)
     if output:
         export(changes_table(changes), output)

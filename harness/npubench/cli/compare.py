@@ -52,9 +52,9 @@ def command(
     gates = comparison.parse_metrics(gate, comparison.GATES) if gate else None
     inputs = Path(base), Path(new)
     if output:
-        prepare_export(output, *inputs)
+        prepare_export(output, *inputs, results=results)
     for path in filter(None, (markdown, junit)):
-        prepare_file(path, *inputs)
+        prepare_file(path, *inputs, results=results)
     state = named_state(base, new, results, gates, across_machines)
     for metric in state.idle_gates:
         echo(f"No case has {metric} on both sides, so it gates nothing.", err=True)

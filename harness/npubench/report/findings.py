@@ -122,7 +122,9 @@ def _doubts(state: RunState) -> Iterator[str]:
     if state.ran == len(state.refused):
         yield "every case is illegal or skipped"
     if count := len({finding.case for finding in state.ungated}):
-        yield f"{_cases(count)} got worse outside the gate"
+        yield f"{_cases(count)} got worse or went missing outside the gate"
+    if count := len(state.without_base):
+        yield f"{_cases(count)} had no base, which was cut short"
     if suspects := state.suspects:
         count, most = len({finding.case for finding in suspects}), percent(suspects[0].effect)
         yield f"{_cases(count)} may be slower, by up to {most} (inconclusive)"

@@ -18,6 +18,7 @@ from npubench.cache import source_digest
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
 from npubench.matrix.case import Case
+from npubench.matrix.plan import Group, cases_of
 from npubench.matrix.reading import NO_MATRIX
 from npubench.matrix.subsets import Shard
 from npubench.run.execute import Executor
@@ -26,6 +27,10 @@ from npubench.store.damage import RECORDS
 from npubench.store.folder import RunWriter, load, new_run_id
 from npubench.store.row import SCHEMA, Cells
 from npubench.toolchains.building import Toolchains
+
+_UNMIXED = (
+    "and one run must not mix two versions. Restore it, or leave out --resume to start a new run"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -52,11 +57,17 @@ class Earlier:
     record: _Record
 
 
-def terms_of(executor: Executor, cases: Sequence[Case]) -> Terms:
+def terms_of(executor: Executor, groups: Sequence[Group]) -> Terms:
+    cases = cases_of(groups)
     settings, backends = executor.settings, executor.backends
     devices = {str(case.keys["device"]) for case in cases}
     contents = code_contents(cases, executor.toolchains)
     contents |= _file_contents(cases, executor.toolchains)
+    for group in groups:
+        # Which variant is the default follows from them.
+        first = group.cases[0]
+        name = f"the set of keys swept for {first.title} on {first.keys['device']}"
+        contents[name] = _digest(group.swept)
     for device in devices:
         profile = backends.simulator.profile_for(device)
         contents[f"the timing profile for {device}"] = _digest([profile.model_dump_json()])
@@ -98,6 +109,17 @@ def find_earlier(results: Path, terms: Terms) -> Earlier | None:
             table = pa.Table.from_pandas(rows, SCHEMA, preserve_index=False)
             return Earlier(run_id, table.to_pylist(), records[run_id])
     return None
+
+
+def require_saved_cases(earlier: Earlier, cases: Sequence[Case]) -> None:
+    """An edit to a shape, a key or an MLIR file gives a case a new id, beside its old row."""
+    planned = {(case.case_id, case.label) for case in cases}
+    for row in earlier.rows:
+        if (row["case_id"], row["compiler"]) not in planned:
+            raise InputError(
+                f"--resume: the matrix or its MLIR has changed since run {earlier.run_id} began: "
+                f"it no longer has the saved case {row['case_id']} ({row['workload']}), {_UNMIXED}"
+            )
 
 
 @contextmanager
@@ -147,10 +169,7 @@ def _require_same(run_id: str, then: Terms, now: Terms) -> None:
             "Give the same flags, or leave out --resume to start a new run"
         )
     for name in _differing(then.contents, now.contents):
-        raise InputError(
-            f"--resume: {name} has changed since run {run_id} began, and one run must not mix "
-            "two versions. Restore it, or leave out --resume to start a new run"
-        )
+        raise InputError(f"--resume: {name} has changed since run {run_id} began, {_UNMIXED}")
 
 
 def _differing(then: Mapping[str, object], now: Mapping[str, object]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from npubench.progress import progress_bar
 from npubench.run.cluster import Cluster, ClusterExecutor
 from npubench.run.execute import Executor
 from npubench.run.record import Recorder
-from npubench.run.resume import Earlier, Terms, begin, find_earlier, terms_of
+from npubench.run.resume import Earlier, Terms, begin, find_earlier, require_saved_cases, terms_of
 from npubench.run.settings import Settings
 from npubench.store.export import export, prepare_export
 from npubench.store.row import Cells, to_frame, to_table
@@ -35,7 +35,7 @@ def run_sweep(settings: Settings) -> pd.DataFrame:
         if settings.dry_run:
             return sweep.estimate()
         if settings.output is not None:
-            prepare_export(Path(settings.output))
+            prepare_export(Path(settings.output), results=Path(settings.results))
         if sweep.groups:
             sweep.run(deadline)
     table = to_table(sweep.rows)
@@ -58,7 +58,7 @@ class _Sweep:
     def estimate(self) -> pd.DataFrame:
         settings, executor = self._settings, self._executor
         if settings.resume and self.groups:
-            self._take_up(terms_of(executor, cases_of(self.groups)))
+            self._take_up(terms_of(executor, self.groups))
         cost = estimate(
             self._rest,
             executor.jobs,
@@ -70,7 +70,7 @@ class _Sweep:
         return pd.DataFrame([asdict(cost)])
 
     def run(self, deadline: float) -> None:
-        terms = terms_of(self._executor, cases_of(self.groups))
+        terms = terms_of(self._executor, self.groups)
         earlier = self._take_up(terms) if self._settings.resume else None
         if rest := cases_of(self._rest):
             self._executor.require(rest)
@@ -92,6 +92,7 @@ class _Sweep:
         if earlier is None:
             _log.warning("%s has no run of this matrix to resume, so all is to do.", self._results)
             return None
+        require_saved_cases(earlier, cases_of(self.groups))
         self._saved |= {(row["case_id"], row["compiler"]): row for row in earlier.rows}
         _log.warning("Resuming run %s: %s.", earlier.run_id, self._progress)
         return earlier

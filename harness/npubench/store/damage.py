@@ -42,12 +42,15 @@ def is_named_like_a_run(path: Path) -> bool:
 
 def unsound_files(rows: pd.DataFrame, files: pd.Series) -> Iterator[Unreadable]:
     """Those that open, and still cannot be believed. `files` has the path of each row."""
-    rows = rows.assign(file=files.to_numpy())
-    blank = ~rows["status"].isin(list(Status)) | rows[["run_id", "case_id"]].isna().any(axis=1)
     # Copies of a run are equal. A test session may run a case twice, but at two times.
     launch = [*ROW_IDENTITY, "timestamp"]
-    copies = rows[rows.duplicated(launch, keep=False)]
     figures = rows.columns.intersection(["status", "latency_us", "instructions", "checks"])
+    blank = ~rows["status"].isin(list(Status)) | rows["run_id"].isna() | rows["case_id"].isna()
+    is_copy = rows.duplicated(launch, keep=False)
+    if not (blank.any() or is_copy.any()):
+        return
+    rows = rows[[*launch, *figures]].assign(file=files.to_numpy())
+    copies = rows[is_copy]
     versions = copies.drop_duplicates([*launch, *figures])
     faults = {
         "a row has no valid status, run_id or case_id": rows[blank],

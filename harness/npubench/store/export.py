@@ -1,6 +1,7 @@
 """A table as one file, in the format that the file's ending names."""
 
 import json
+import logging
 import math
 from collections.abc import Callable
 from datetime import datetime
@@ -12,24 +13,41 @@ import pyarrow as pa
 
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
+from npubench.store.damage import RECORDS
 from npubench.store.parquet import write_parquet
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+_log = logging.getLogger(__name__)
 
-def prepare_export(path: Path, *inputs: Path) -> None:
+
+def prepare_export(path: Path, *inputs: Path, results: Path | None = None) -> None:
     """Refuses, before any work, a file that `export` could not write, or must not replace."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: the ending must be one of {', '.join(_WRITERS)}")
-    prepare_file(path, *inputs)
+    prepare_file(path, *inputs, results=results)
 
 
-def prepare_file(path: Path, *inputs: Path) -> None:
+def prepare_file(path: Path, *inputs: Path, results: Path | None = None) -> None:
     if path.exists() and any(file.exists() and file.samefile(path) for file in inputs):
         raise InputError(f"{path}: it is also an input, which would be lost")
     if path.is_dir():
         raise InputError(f"{path}: it is a folder, and a file is needed")
     prepare_folder(path.parent)
+    _warn_if_among_results(path.resolve(), results.resolve() if results else None)
+
+
+def _warn_if_among_results(path: Path, results: Path | None) -> None:
+    for folder in path.parents:
+        is_hidden = any(name.startswith(("_", ".")) for name in path.relative_to(folder).parts)
+        if not is_hidden and (folder == results or (folder / RECORDS).is_dir()):
+            _log.warning(
+                "%s is inside the folder of results %s, so pandas.read_parquet of that folder "
+                'will fail or repeat rows. Write it elsewhere, or start its name with "_".',
+                path,
+                folder,
+            )
+            return
 
 
 def export(table: pa.Table, path: Path) -> None:

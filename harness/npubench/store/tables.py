@@ -29,6 +29,7 @@ _TEXTS = (
     *("binary_hash", "launch_hash", "shard"),
     *("backend", "latency_source", "timing_profile", "status", "detail", *MACHINE, *RUNTIME),
 )
+_UNTYPED = ("samples_us", "timestamp", "run_finished")
 _SOURCE_OF_BACKEND = {"sim": MODEL, "xrt": MEASURED}
 
 
@@ -50,13 +51,12 @@ def complete(rows: pd.DataFrame) -> pd.DataFrame:
     """Oldest first, with every column that analysis reads. Unknown text is "", a number NaN."""
     if "status" not in rows:
         rows = rows.assign(status=Status.OK.value)
-    needed = [*_TEXTS, *NUMBERS, "samples_us", "timestamp", "run_finished"]
-    rows = oldest_first(rows.reindex(columns=rows.columns.union(needed, sort=False)))
-    columns = {
-        **{name: rows[name].astype("string").fillna("") for name in _TEXTS},
-        **{name: rows[name].astype(float) for name in NUMBERS},
-    }
-    rows = pd.DataFrame({name: columns.get(name, rows[name]) for name in rows.columns})
+    rows = rows.assign(**{name: np.nan for name in _UNTYPED if name not in rows})
+    rows = oldest_first(rows)
+    texts = rows.reindex(columns=_TEXTS).astype("string").fillna("")
+    numbers = rows.reindex(columns=NUMBERS).astype(float)
+    others = rows.drop(columns=[*_TEXTS, *NUMBERS], errors="ignore")
+    rows = pd.concat([texts, numbers, others], axis=1)
     implied = rows["backend"].map(_SOURCE_OF_BACKEND).astype("string").fillna("")
     rows["latency_source"] = rows["latency_source"].replace("", None).fillna(implied)
     status = rows["status"].where(rows["status"].isin(list(Status)), Status.ERROR.value)
@@ -85,10 +85,9 @@ def title(row: Any) -> str:
 
 def _conditions(rows: pd.DataFrame) -> pd.Series:
     """What a latency depends on besides the case, in words. Equal text, comparable latencies."""
-    rows = rows.assign(
-        **{name: _inherited(rows, name) for name in ("timing_profile", "power_mode")}
-    )
-    groups = rows.groupby(["latency_source", "timing_profile", *MACHINE], sort=False)
+    inherited = {name: _inherited(rows, name) for name in ("timing_profile", "power_mode")}
+    columns = ["latency_source", "timing_profile", *MACHINE]
+    groups = rows[columns].assign(**inherited).groupby(columns, sort=False)
     words = np.array([_describe(*map(str, key)) for key in groups.size().index], dtype=object)
     return pd.Series(words[groups.ngroup().to_numpy(int)], rows.index, "string")
 

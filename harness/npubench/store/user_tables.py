@@ -41,14 +41,18 @@ def read_table(path: Path) -> Stored:
         _refuse_repeats(rows)
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"{path}: {error}") from None
-    # Rows that are gone from a finished run were filtered out by the table's owner.
-    is_finished = rows["run_finished"].astype(str).str.lower().isin(("true", "1", "1.0"))
-    rows["cases_not_run"] = rows["cases_not_run"].mask(
-        is_finished.groupby(rows["run_id"]).transform("any"), 0
-    )
+    rows["cases_not_run"] = rows["cases_not_run"].mask(_is_of_finished_run(rows), 0)
     # A whole export has every column, so one that it lacks was lost, and not left out.
     absent = set() if _is_whole_export(cells) else set(NUMBERS) - set(cells.columns)
     return Stored(rows, absent=frozenset(absent))
+
+
+def _is_of_finished_run(rows: pd.DataFrame) -> pd.Series:
+    """What a table lacks of such a run was filtered out by its owner."""
+    is_marked = rows["run_finished"].astype(str).str.lower().isin(("true", "1", "1.0"))
+    # A run may finish, and then be resumed with a larger matrix.
+    is_marked &= rows["planned_cases"] == rows.groupby("run_id")["planned_cases"].transform("last")
+    return is_marked.groupby(rows["run_id"]).transform("any")
 
 
 def _is_whole_export(rows: pd.DataFrame) -> bool:
