@@ -1,4 +1,5 @@
-# Copy this to .github/workflows/. It needs no NPU, and no stranger's code reaches one.
+# Copy this to .github/workflows/. It needs no NPU.
+# In a repository other than npubench's, set the variables that docs/nightly.md lists.
 name: pull request
 
 on: pull_request
@@ -12,19 +13,33 @@ permissions:
 
 jobs:
   compare:
-    runs-on: ubuntu-latest
+    runs-on: ${{ vars.NPUBENCH_RUNNER || 'ubuntu-latest' }}
     timeout-minutes: 60
+    env:
+      MATRIX: ${{ vars.NPUBENCH_MATRIX }}
+      BUILD: ${{ vars.NPUBENCH_BUILD }}
+      IREE_AMD_AIE: ${{ vars.NPUBENCH_IREE_AMD_AIE }}
+      BASE_IREE_AMD_AIE: ${{ vars.NPUBENCH_BASE_IREE_AMD_AIE }}
+      NPUBENCH: ${{ vars.NPUBENCH_REPOSITORY && '.npubench' || '.' }}
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 2 # a merge commit, whose first parent is the base
+      - uses: actions/checkout@v4
+        if: ${{ vars.NPUBENCH_REPOSITORY }}
+        with:
+          repository: ${{ vars.NPUBENCH_REPOSITORY }}
+          ref: ${{ vars.NPUBENCH_REF }}
+          path: .npubench
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
           cache: pip
-      - run: pip install --editable .
+          cache-dependency-path: ${{ env.NPUBENCH }}/pyproject.toml
+      - run: pip install --editable "$NPUBENCH"
       - name: Simulate both sides and compare
-        run: ci/pull-request.sh HEAD^ build/comparison
+        run: |
+          "$NPUBENCH/ci/pull-request.sh" HEAD^ build/comparison
       - name: Summarise
         if: ${{ !cancelled() }}
         run: cat build/comparison/summary.md >>"$GITHUB_STEP_SUMMARY"
