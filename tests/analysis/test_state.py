@@ -12,6 +12,8 @@ from npubench.store import folder
 from npubench.store.tables import read_stored
 from tests.analysis.synthetic import modelled, row, save
 
+pytestmark = pytest.mark.slow
+
 RESULTS = Path("results")
 FIGURES = ["latency_us", "instructions", "control_words"]
 
@@ -75,7 +77,6 @@ def test_a_case_that_one_of_two_devices_lacks_is_missing(cli):
     assert as_tables(cli, both, night(1, "a", device="npu4")).status == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["csv", "json", "parquet"])
 def test_a_run_cut_short_is_known_from_its_rows_alone(cli, ending):
     run = (
