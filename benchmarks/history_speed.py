@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 import npubench
 from npubench.report.dashboard.page import render
 from npubench.store.row import SCHEMA
-from npubench.store.tables import read_history
 from tests.analysis.synthetic import Machine
 from tests.store.stored_run import STORED
 
@@ -52,7 +51,7 @@ def measure(folder: Path) -> bool:
     start = time.perf_counter()
     npubench.load_results(folder / "results")
     loaded = time.perf_counter()
-    size = (folder / "report.html").write_bytes(render(read_history(folder / "results")).encode())
+    size = (folder / "report.html").write_bytes(render(folder / "results").encode())
     figures = loaded - start, time.perf_counter() - loaded, size / 1e6
     for (name, limit), figure in zip(LIMITS.items(), figures, strict=True):
         print(f"{name}: {figure:.1f} (limit {limit})")

@@ -17,10 +17,9 @@ def command(
     from npubench.files import atomic_write
     from npubench.report.dashboard.page import render
     from npubench.store.export import prepare_file
-    from npubench.store.tables import read_history
 
     prepare_file(out)
-    page = render(read_history(results)).encode()
+    page = render(results).encode()
     with atomic_write(out) as file:
         file.write(page)
     echo(printable(f"{out}: {len(page) / 1e6:.1f} MB"))

@@ -1,29 +1,46 @@
-"""From the history to the whole page."""
+"""From a folder of results to the whole page."""
 
-from dataclasses import asdict
+from collections.abc import Iterator
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from npubench.analysis.changes import find_changes
-from npubench.report.dashboard import attention, roofline, series, variants
+from npubench.matrix.keys import KEYS
+from npubench.report import findings as words
+from npubench.report.dashboard import best, effects, roofline, series, verdict
+from npubench.report.dashboard.cases import Catalogue
+from npubench.status import FAILURES
+from npubench.store.export import FORMULA_STARTS
+from npubench.store.tables import MEASURED, read_stored
+from npubench.text import printable
 
-_SCRIPTS = ("common.js", "charts.js", "history.js", "table.js", "main.js")
+_STYLES = ("colours.css", "style.css", "tables.css", "charts.css")
+# A script's constants may use those of the scripts before it.
+_SCRIPTS = (
+    *("data.js", "format.js", "address.js", "elements.js", "csv.js", "filter.js"),
+    *("table.js", "columns.js", "plot.js"),
+    *("cases.js", "attention.js", "pairs.js", "compare.js", "trend.js", "history.js"),
+    *("heat-maps.js", "effects.js", "strategies.js", "accuracy.js", "main.js"),
+)
 
 
-def render(history: pd.DataFrame) -> str:
-    newest, findings = attention.newest_rows(history), attention.latest_findings(history)
-    workloads = variants.workloads(newest)
-    cases = [case for workload in workloads for case in workload.cases]
-    changes = find_changes(history)
+def render(results: Path) -> str:
+    stored = read_stored(results)
+    state, *earlier_states = states = verdict.states(stored)
+    catalogue = Catalogue(stored.rows, verdict.rulings(states))
     data: dict[str, Any] = {
-        "cases": [case.as_data() for case in cases],
-        "effects": [asdict(effect) for effect in variants.effects(workloads)],
-        "roofs": roofline.roofs([case.row for case in cases]),
-        **series.as_data(history, changes, cases),
+        "verdict": verdict.as_data(state, catalogue),
+        "best": best.best_variants(catalogue),
+        "effects": effects.effects(catalogue.workloads),
+        "roofs": roofline.roofs([case.row for cases in catalogue.workloads for case in cases]),
+        **series.as_data(stored.rows, catalogue),
+        "results": printable(str(results)),
+        "key_names": list(KEYS),
+        "failures": FAILURES,
+        "formula_starts": FORMULA_STARTS,
     }
     environment = Environment(
         loader=PackageLoader(__package__, "assets"),
@@ -33,10 +50,18 @@ def render(history: pd.DataFrame) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    assets = files(__package__) / "assets"
     return environment.get_template("page.html").render(
-        **attention.context(history, workloads, findings, changes),
+        words=words,
+        state=state,
+        earlier_states=earlier_states,
+        case_count=verdict.case_count,
+        has_measurements=(stored.rows["latency_source"] == MEASURED).any(),
         data=data,
-        style=(assets / "style.css").read_text(encoding="utf-8"),
-        scripts=[get_plotlyjs(), *((assets / name).read_text("utf-8") for name in _SCRIPTS)],
+        style="\n".join(_assets(_STYLES)),
+        plotly=get_plotlyjs(),
+        scripts=_assets(_SCRIPTS),
     )
+
+
+def _assets(names: tuple[str, ...]) -> Iterator[str]:
+    return ((files(__package__) / "assets" / name).read_text("utf-8") for name in names)

@@ -1,88 +1,78 @@
 "use strict";
-// One case's history, with its change points.
+// The chosen case's history, and the lasting changes of all that the search finds.
 
-const MOST_TICKS = 8;
 const seriesName = (series) => `${series.workload} ${series.variant} (${series.view})`;
-const unpacked = (cells) => cells.flatMap((cell) => (Array.isArray(cell) ? Array(cell[1]).fill(cell[0]) : [cell]));
+const pointIn = (series, runId) => pointsOf(series).findLast((point) => point.run.id === runId) ?? {};
 
-function listSeries() {
-  const options = DATA.series
-    .map((series, index) => [index, seriesName(series), series.case_id])
-    .filter(([, name, caseId]) => matches(`${name} ${caseId}`, byId("series-filter").value));
-  fill(byId("series"), options.sort((a, b) => a[1].localeCompare(b[1])));
-}
+const pairLink = (base, now, ...children) =>
+  link("compare", { base: `run ${base}`, new: `run ${now}`, pairs: "" }, ...children);
 
-function showSeries({ case: caseId, compiler, conditions, metric }) {
-  byId("series-filter").value = "";
-  listSeries();
-  byId("series").value = DATA.series.findIndex((series) =>
-    series.case_id === caseId && series.compiler === compiler && (!conditions || series.conditions === conditions));
-  byId("series-metric").value = metric in METRICS ? metric : "latency_us";
-  drawTrend();
-}
-
-function changePoints(series, metric, values, runs) {
-  if (metric === "latency_us" && series.latency_source === "measured") {
-    const place = (id) => runs.findIndex((run) => run.id === id);
-    return DATA.marks
-      .filter((mark) => ["case_id", "compiler", "conditions"].every((key) => mark[key] === series[key]))
-      .map((mark) => ({ ...mark, from: place(mark.previous_run_id), to: place(mark.run_id) }))
-      .filter((mark) => mark.from >= 0);
-  }
-  const known = values.map((value, index) => ({ value, index })).filter(({ value }) => value !== null);
-  return known.slice(1)
-    .map(({ value, index }, i) => ({ kind: "step", from: known[i].index, to: index, before: known[i].value, after: value }))
-    .filter((mark) => mark.before !== mark.after);
-}
-
-function drawTrend() {
-  const series = DATA.series[byId("series").value];
-  const metric = byId("series-metric").value;
-  const values = series ? unpacked(series[metric]) : [];
-  if (values.every((value) => value === null)) {
-    draw("trend", [], {}, series ? "This case has no such figure." : "No case matches.");
-    return;
-  }
-  const source = series.latency_source;
-  const look = lookOf(source, metric);
-  const runs = series.runs.map((number) => DATA.runs[number]);
-  const marks = changePoints(series, metric, values, runs);
-  const line = {
-    name: axisTitle(source, metric),
-    y: values,
-    hovertext: runs.map((run, index) =>
-      [amount(values[index], source, metric), run.commit, run.date, run.id].filter(Boolean).map(plain).join("<br>")),
-    hoverinfo: "text",
-    mode: "lines+markers",
-    line: { color: look.colour, dash: look.dash, width: 1 },
-    marker: { symbol: look.symbol, size: values.length > 100 ? 4 : 7 },
-  };
-  const changes = marks.map((mark) => {
-    const effect = mark.before ? `${mark.after > mark.before ? "+" : ""}${(100 * (mark.after / mark.before - 1)).toFixed(1)}%` : "";
-    return {
-      name: mark.kind,
-      x: [mark.from, mark.to],
-      y: [mark.before, mark.after],
-      text: ["", `${mark.kind} ${effect}`],
-      textposition: "top left",
-      textfont: { weight: 600 },
-      cliponaxis: false,
-      hoverinfo: "skip",
-      mode: marks.length <= 12 ? "lines+markers+text" : "lines+markers",
-      line: { color: mark.after > mark.before ? "#c22f2f" : "#1d7a46", dash: look.dash, width: 3 },
-      marker: { symbol: look.symbol, size: 11 },
-    };
-  });
-  const known = values.filter((value) => value !== null);
-  const wide = Math.min(...known) > 0 && Math.max(...known) > 10 * Math.min(...known);
-  const ticks = runs.map((_, index) => index).filter((index) => index % Math.ceil(runs.length / MOST_TICKS) === 0);
-  draw("trend", [line, ...changes], {
-    showlegend: false,
-    xaxis: {
-      tickvals: ticks,
-      ticktext: ticks.map((index) => `${plain(clipped(runs[index].commit, 14))}<br>${runs[index].date}`),
-      title: { text: plain(series.view) },
+function drawRuns(series, metric) {
+  const points = pointsOf(series);
+  const changes = changePoints(series, metric, points);
+  const rows = points.map((point, index) => ({ ...point, change: changes.find((change) => change.to === index) }));
+  const columns = [
+    {
+      title: "Run",
+      kind: "name",
+      cell: ({ run }) => [run.time || run.id, small(run.time && run.id)],
+      record: ({ run }) => ({ time: run.time, run_id: run.id, ...identity(series) }),
     },
-    yaxis: wide ? logAxis(line.name) : { title: { text: line.name }, exponentformat: "none" },
-  });
+    { title: "Commit", cell: ({ run }) => (run.commit ? element("code", {}, run.short_commit) : ""), record: ({ run }) => ({ commit: run.commit }) },
+    { ...STATUS_COLUMN, cell: (row) => [statusWord(row.status), small(row.detail)] },
+    latencyColumn(() => series.latency_source),
+    ...COUNT_COLUMNS,
+    {
+      title: "Change",
+      kind: "number",
+      cell: ({ change, run }) =>
+        (change ? pairLink(points[change.from].run.id, run.id, span(direction(change.after - change.before), changeText(change))) : ""),
+      record: ({ change }) => ({ [`change_in_${metric}`]: change ? effectOf(change.before, change.after) : null }),
+    },
+  ];
+  drawTrend(series, metric, changes, () => rows.map((row) => recordOf(columns, row)));
+  drawTable("runs", { columns, rows: rows.toReversed(), page: 5 });
+}
+
+function drawChanges(isFound) {
+  const seriesOf = (change) => DATA.series[change.series];
+  const columns = [
+    caseColumn(seriesOf),
+    {
+      title: "When",
+      cell: (change) => [pairLink(change.previous_run_id, change.run_id, element("code", {}, change.commits)), small(change.time)],
+      record: ({ order, time, commits, previous_run_id, run_id }) => ({ order, time, commits, previous_run_id, run_id }),
+    },
+    METRIC_COLUMN,
+    levelColumn("Before", "before"),
+    levelColumn("After", "after", (change) => pointIn(seriesOf(change), change.run_id)),
+    {
+      title: "Change",
+      kind: "number",
+      cell: (change) => span(direction(change.after - change.before), changeText(change)),
+      record: ({ effect, kind }) => ({ effect, kind }),
+    },
+    textColumn("Note", "note"),
+  ];
+  const note = DATA.changes_left_out ? `${DATA.changes_left_out} older ones are left to npubench changes.` : "";
+  drawTable("changes", { columns, rows: DATA.changes.filter((change) => isFound(seriesOf(change))), note });
+}
+
+function drawHistory() {
+  const isFound = filterOf("find");
+  const found = DATA.series.filter(isFound);
+  const newestChange = DATA.changes.find((change) => isFound(DATA.series[change.series]));
+  const first = newestChange ? DATA.series[newestChange.series] : found[0];
+  const key = choose("case", found.map((series) => [seriesKey(series), seriesName(series)]), first && seriesKey(first));
+  const metric = choose("trend-metric", Object.entries(METRICS));
+  const series = found.find((candidate) => seriesKey(candidate) === key);
+  byId("case-card").hidden = !series;
+  byId("no-case").hidden = Boolean(series);
+  drawChanges(isFound);
+  if (!series) return;
+  document.title = `${series.workload} ${series.variant} · ${document.title}`;
+  const title = [series.workload, chips(series.varied), small(`${series.view} · ${series.case_id}`)];
+  byId("case-title").replaceChildren(...title.flat(Infinity));
+  byId("case-command").replaceChildren(series.command ? command(series.command) : "");
+  drawRuns(series, metric);
 }

@@ -1,85 +1,72 @@
 "use strict";
-// The newest row of every case, filtered and sorted.
+// A table that sorts, grows on request and gives its numbers as CSV.
+//
+// A column has a `title`, a `cell` to show, and a `record` of plain values for the CSV. It sorts by
+// the record's first value, within each value of `apart`.
 
 const PAGE = 25;
-const FILTERS = ["status", "device", "latency_source"];
-const COLUMNS = {
-  workload: "Workload", variant: "Variant", device: "Device", status: "Status",
-  latency_us: "Latency", instructions: "Instructions", control_words: "Words",
-};
-const REPEATED = new Set([...groupBy(DATA.cases, (row) => row.case_id)].filter(([, rows]) => rows.length > 1).map(([id]) => id));
-const order = { column: null, sign: 1 };
-let shown = PAGE;
 
-function compareRows(a, b) {
-  const [x, y] = [a[order.column], b[order.column]];
+const recordOf = (columns, row) => Object.assign({}, ...columns.map((column) => column.record(row)));
+
+function compareValues(x, y, sign) {
   if (x === null || y === null) return (x === null) - (y === null);
-  // Modelled and measured latencies are never ranked against each other.
-  const apart = order.column === "latency_us" ? a.latency_source.localeCompare(b.latency_source) : 0;
-  return apart || order.sign * (typeof x === "number" ? x - y : x.localeCompare(y, "en", { numeric: true }));
+  return sign * (typeof x === "number" ? x - y : x.localeCompare(y, "en", { numeric: true }));
 }
 
-function tableCell(row, column) {
-  if (column in METRICS) {
-    const className = column === "latency_us" ? `number ${row.latency_source}` : "number";
-    return element("td", { className, title: row.conditions }, amount(row[column], row.latency_source, column));
-  }
-  if (column === "variant") {
-    return element("td", {}, ...row.variant.split(" ").filter(Boolean).flatMap((pair) => [element("code", {}, pair), " "]));
-  }
-  // One case has a row for each compiler, machine and profile.
-  if (column === "workload" && REPEATED.has(row.case_id)) {
-    return element("td", {}, row.workload, " ", element("small", {}, row.view));
-  }
-  const failed = column === "status" && !["ok", "illegal", "skipped"].includes(row.status);
-  return element("td", { className: failed ? "worse" : "" }, row[column]);
+function sortedRows(rows, column, sign) {
+  const keyed = rows.map((row) => ({ row, value: Object.values(column.record(row))[0] ?? null, part: column.apart?.(row) ?? "" }));
+  keyed.sort((a, b) => (a.value === null) - (b.value === null) || a.part.localeCompare(b.part) || compareValues(a.value, b.value, sign));
+  return keyed.map(({ row }) => row);
 }
 
-function tableRow(row) {
-  const facts = [row.case_id, row.view, `run ${row.run_id}`, row.detail].filter(Boolean).join("\n");
-  const details = element("tr", { hidden: true, className: "details" },
-    element("td", { colSpan: Object.keys(COLUMNS).length + 1 },
-      element("pre", { className: "command" }, row.command ?? ""), element("pre", { className: "hint" }, facts)));
-  const toggle = element("button", { ariaExpanded: "false" }, row.command ? "Reproduce" : "Details");
-  toggle.onclick = () => {
-    details.hidden = !details.hidden;
-    toggle.ariaExpanded = String(!details.hidden);
+function drawTable(id, table) {
+  const { columns, rows, details, empty = "None.", note = "" } = table;
+  if (!rows.length) {
+    byId(id).replaceChildren(hint(empty));
+    return;
+  }
+  const change = (name, value, focus) => {
+    remember({ [`${id}-${name}`]: value });
+    drawTable(id, table);
+    byId(focus)?.focus({ preventScroll: true });
   };
-  const cells = Object.keys(COLUMNS).map((column) => tableCell(row, column));
-  return [element("tr", { className: "case" }, ...cells, element("td", { className: "number" }, toggle)), details];
-}
+  const order = setting(`${id}-sort`);
+  const isDescending = order.startsWith("-");
+  const sorting = columns.find((column) => column.title === order.replace(/^-/, ""));
+  const ordered = sorting ? sortedRows(rows, sorting, isDescending ? -1 : 1) : rows;
+  const shown = Math.max(Number(setting(`${id}-rows`)) || 0, table.page ?? PAGE);
 
-function drawTable() {
-  const rows = DATA.cases.filter((row) =>
-    FILTERS.every((column) => ["", row[column]].includes(byId(`filter-${column}`).value)) &&
-    matches([row.workload, row.variant, row.case_id, row.view, row.status, row.detail].join(" "), byId("filter").value));
-  if (order.column) rows.sort(compareRows);
-  byId("table").tBodies[0].replaceChildren(...rows.slice(0, shown).flatMap(tableRow));
-  byId("count").textContent = `${rows.length} of ${DATA.cases.length} cases match.`;
-  byId("more").hidden = rows.length <= shown;
-}
-
-function setUpTable() {
-  const headings = Object.entries(COLUMNS).map(([column, text]) => {
-    const heading = element("th", { className: column in METRICS ? "number" : "" }, element("button", {}, text));
-    heading.onclick = () => {
-      Object.assign(order, { column, sign: order.column === column ? -order.sign : 1 });
-      headings.forEach((other) => other.removeAttribute("aria-sort"));
-      heading.setAttribute("aria-sort", order.sign > 0 ? "ascending" : "descending");
-      drawTable();
-    };
-    return heading;
-  });
-  byId("table").tHead.append(element("tr", {}, ...headings, element("th", {})));
-  for (const column of FILTERS) {
-    const values = unique(DATA.cases.map((row) => row[column])).filter(Boolean).sort();
-    fill(byId(`filter-${column}`), [["", "any"], ...values.map((value) => [value, SOURCES[value]?.word ?? value])]);
-    byId(`filter-${column}`).onchange = drawTable;
+  function heading(column, index) {
+    const button = element("button", { id: `${id}-heading-${index}` }, column.title);
+    button.onclick = () => change("sort", (order === column.title ? "-" : "") + column.title, button.id);
+    const direction = isDescending ? "descending" : "ascending";
+    return element("th", { className: column.kind ?? "", ariaSort: column === sorting ? direction : null }, button);
   }
-  byId("filter").oninput = drawTable;
-  byId("more").onclick = () => {
-    shown += 8 * PAGE;
-    drawTable();
-  };
-  drawTable();
+
+  function cell(column, row) {
+    const node = element("td", { className: column.kind ?? "" }, column.cell(row));
+    node.dataset.title = column.title;
+    return node;
+  }
+
+  function lines(row, index) {
+    const line = element("tr", { className: "row" }, columns.map((column) => cell(column, row)));
+    if (!details) return line;
+    const isOpen = setting(`${id}-open`) === details.key(row);
+    const toggle = element("button", { id: `${id}-toggle-${index}`, ariaExpanded: String(isOpen) }, details.label(row));
+    toggle.onclick = () => change("open", isOpen ? "" : details.key(row), toggle.id);
+    line.append(element("td", { className: "toggle" }, toggle));
+    if (!isOpen) return line;
+    return [line, element("tr", { className: "details" }, element("td", { colSpan: columns.length + 1 }, details.content(row)))];
+  }
+
+  const more = element("button", { id: `${id}-more` }, "Show more");
+  more.onclick = () => change("rows", shown + 8 * PAGE, more.id);
+  const records = () => ordered.map((row) => recordOf(columns, row));
+  const head = element("thead", {}, element("tr", {}, columns.map(heading), details ? element("td", {}) : []));
+  const rest = rows.length > shown ? [span("hint", `The first ${shown} of ${rows.length}.`), more] : [];
+  byId(id).replaceChildren(
+    element("table", { className: "list" }, head, element("tbody", {}, ordered.slice(0, shown).map(lines))),
+    element("div", { className: "foot" }, span("hint", note), rest, csvButton(id, records)),
+  );
 }
