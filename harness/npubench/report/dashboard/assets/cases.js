@@ -3,6 +3,7 @@
 
 const LAST_RUN_COLUMN = {
   title: "Last run",
+  kind: "number",
   cell: ({ run }) => small([DATA.runs[run].time.slice(0, 10), DATA.runs[run].short_commit].filter(Boolean).join(" ")),
   record: ({ run, run_id }) => ({ time: DATA.runs[run].time, run_id, commit: DATA.runs[run].commit }),
 };
