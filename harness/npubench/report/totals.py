@@ -4,15 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rich import box
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from npubench.analysis.ranking import SOURCE_WORDS, Record
 from npubench.npu.device import DEVICES
+from npubench.report.layout import new_table, one_line
 from npubench.status import Status
-from npubench.text import printable_line
 
 _SWITCH_IN_ONE_ELF_US = 85  # published for Strix: docs/models.md
 
@@ -52,7 +50,7 @@ def model_totals(rows: Sequence[Record]) -> Iterator[RenderableType]:
             title = (
                 f"{name}{f' in {dtype}' * bool(dtype)} on {device}{f' by {compiler}' * has_builds}"
             )
-            yield _line(f"Total of {title}", "bold")
+            yield one_line(f"Total of {title}", "bold")
             yield from _total(parts)
             yield Text()
 
@@ -77,7 +75,7 @@ def _total(parts: Sequence[_Part]) -> Iterator[RenderableType]:
     passed = [part for part in parts if part.passed]
     rows = [part.default for part in passed]
     total = sum(map(_time, rows))
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = new_table()
     table.add_column("workload", overflow="fold")
     for heading in ("count", f"{source}\nus each", f"{source}\nus in all", "share"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -90,26 +88,26 @@ def _total(parts: Sequence[_Part]) -> Iterator[RenderableType]:
         table.add_row(label, launches, "", f"{total:,.1f}", "100.0%", style="bold")
     yield table
     if lacking:
-        yield _line(
+        yield one_line(
             f"The total lacks {lacking} of the {first['parts']} workloads: "
             f"each is left out, not in this run, or has no {source} row that is ok.",
             "yellow",
         )
     if (best := sum(_time(part.fastest) for part in passed)) < total:
-        yield _line(f"With the fastest variant of each workload: {best:,.1f} us, {source}.")
+        yield one_line(f"With the fastest variant of each workload: {best:,.1f} us, {source}.")
     if any(row["left_out"] for row in rows):
-        yield _line("The total has no time for what the rows above name as left out.")
+        yield one_line("The total has no time for what the rows above name as left out.")
     if rows:
-        yield from map(_line, _switching(rows))
+        yield from map(one_line, _switching(rows))
 
 
 def _cells(part: _Part, total: float) -> list[Text | str]:
     row = part.default if part.passed else part.rows[0]
     title = row["workload"].removeprefix(f"{row['part_of']}: ")
     if not part.passed:
-        return [_line(title), f"{row['count']:,}", row["status"], "-", "-"]
+        return [one_line(title), f"{row['count']:,}", row["status"], "-", "-"]
     return [
-        _line(title if row["is_default"] else f"{title} (fastest variant)"),
+        one_line(title if row["is_default"] else f"{title} (fastest variant)"),
         f"{row['count']:,}",
         f"{row['latency_us']:,.1f}",
         f"{_time(row):,.1f}",
@@ -138,7 +136,3 @@ def _switching(rows: Sequence[Record]) -> list[str]:
 
 def _time(row: Record) -> float:
     return float(row["count"] * row["latency_us"])
-
-
-def _line(text: str, style: str = "") -> Text:
-    return Text(printable_line(text), style, overflow="fold")
