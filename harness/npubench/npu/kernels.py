@@ -38,7 +38,13 @@ class Kernel(StrEnum):
         return self.endswith("_bfp16")
 
 
+_BLOCK_FLOAT = {kernel.value for kernel in Kernel if kernel.is_block_float}
 _SCALAR_BLOCK = (4, 4, 8)  # for a type that the device has no vector multiply for
+
+
+def arithmetic_note(kernel: object) -> str:
+    """Goes beside a latency whose products are coarser than the workload's type says."""
+    return " (as bfp16)" if kernel in _BLOCK_FLOAT else ""
 
 
 def block_shape(device: str, dtype: DType) -> tuple[int, int, int]:
@@ -47,7 +53,9 @@ def block_shape(device: str, dtype: DType) -> tuple[int, int, int]:
 
 
 def default_kernel(device: str, dtype: DType) -> Kernel:
-    return peano_kernel(device, dtype)
+    if dtype is DType.F32:
+        return Kernel.SCALAR
+    return Kernel.NATIVE_BFP16 if peano_kernel(device, dtype).is_block_float else Kernel.NATIVE
 
 
 def peano_kernel(device: str, dtype: DType) -> Kernel:

@@ -70,10 +70,8 @@ def check_up(xrt_python: str | None) -> Checkup:
         verdict = "`npubench run` will simulate every case, and its latencies will be modelled."
     elif any(item.state == "BROKEN" for item in hardware):
         verdict = "Until the NPU is mended, use `npubench run --backend sim`."
-    elif peano.state == "ok":
-        verdict = f"`npubench run` will measure cases for {discovery.npu.device} on the NPU."
     else:
-        verdict = "`npubench run` will measure packs, unpacks and copies, and simulate matmuls."
+        verdict = f"`npubench run` will measure cases for {discovery.npu.device} on the NPU."
     software = (
         f"{version('npubench')}, with Python {platform.python_version()} "
         f"and IREE {version('iree-base-compiler')}"
@@ -117,7 +115,8 @@ def _peano(device: str) -> Item:
     try:
         peano = find_peano()
         if peano is None:
-            return Item("missing", "Peano", "only a matmul on an NPU needs it", HOW_TO_INSTALL)
+            uses = "only f32, the kernels scalar and vector, and iree-amd-aie need it"
+            return Item("missing", "Peano", uses, HOW_TO_INSTALL)
         kernel = peano_kernel(device, DType.BF16)
         core_program(peano, device, one_block(device, DType.BF16, DType.F32, kernel))
         return Item("ok", "Peano", f"{peano.version}, at {peano.clang}, builds the core program")

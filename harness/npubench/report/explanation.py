@@ -13,6 +13,7 @@ from npubench.explanation.bottleneck import SECTIONS
 from npubench.explanation.explain import IN_FULL, Explained
 from npubench.matrix.keys import VARIANT_KEYS, as_text, cells
 from npubench.npu.device import Tile
+from npubench.npu.kernels import arithmetic_note
 from npubench.simulator.machine import Launch, Stalls
 from npubench.toolchains.building import Built, Refused
 
@@ -53,13 +54,15 @@ def _summaries(results: Sequence[Explained | Refused]) -> Iterator[str]:
             bounds = result.bottleneck
             shares = ", ".join(f"{name} {share:.0%}" for name, share in bounds.shares.items())
             latency = bounds.launch.latency_us
-            yield f"  modelled {latency:,.1f} us, bound by {bounds.bound}: {shares}"
+            note = arithmetic_note(result.built.keys.get("kernel"))
+            yield f"  modelled {latency:,.1f} us{note}, bound by {bounds.bound}: {shares}"
 
 
 def _bounds_table(result: Explained) -> Iterator[str]:
     bounds, counts, case = result.bottleneck, result.built.counts, result.built.case
     latency = bounds.launch.latency_us
-    yield f"{case.title} on {result.built.keys['device']} ({case.case_id})"
+    title = case.title + arithmetic_note(result.built.keys.get("kernel"))
+    yield f"{title} on {result.built.keys['device']} ({case.case_id})"
     yield (
         f"Modelled latency {latency:,.1f} us (profile {result.profile.name}), bound by "
         f"{bounds.bound}. {counts.instructions:,} instructions, {counts.control_words:,} words."

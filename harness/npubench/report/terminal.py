@@ -25,7 +25,7 @@ from npubench.analysis.ranking import (
     records,
     varied_keys,
 )
-from npubench.npu.kernels import Kernel
+from npubench.npu.kernels import Kernel, arithmetic_note
 from npubench.report.builds import BuildPair, pairs_by_build, verdict
 from npubench.report.effects import effect_tables
 from npubench.report.layout import WIDTH, new_console, new_table, one_line
@@ -85,7 +85,9 @@ def _sections(rows: Sequence[Record]) -> Iterator[tuple[str, Iterator[Renderable
         variants = [
             {**r, "is_default": r["is_default"] and r["workload"] == titles[0]} for r in variants
         ]
-        yield f"{operation if len(titles) > 1 else titles[0]} on {device}", _section(variants)
+        # Where only some variants have a note, the table has a column for their kernel.
+        note = min((arithmetic_note(r["kernel"]) for r in variants if r["kernel"]), default="")
+        yield f"{operation if len(titles) > 1 else titles[0]}{note} on {device}", _section(variants)
 
 
 def _shared_section(rows: Sequence[Record]) -> Iterator[RenderableType]:
@@ -102,7 +104,7 @@ def _shared_section(rows: Sequence[Record]) -> Iterator[RenderableType]:
         padded = f", padded to {row['padded_shape']}" if padding(row) else ""
         table.add_row(
             str(number),
-            one_line(f"{row['workload']}{padded}"),
+            one_line(f"{row['workload']}{arithmetic_note(row['kernel'])}{padded}"),
             f"{row['latency_us']:,.1f}" + "\nassumed" * is_marked,
             *(_prediction(row) for _ in predicted),
             f"{rate(row)} {rate_unit(row)}",
@@ -196,6 +198,11 @@ def _ranking(
 def _caveats(entries: Sequence[Entry]) -> Iterator[RenderableType]:
     if any(entry.figures["kernel"] == Kernel.SCALAR for entry in entries):
         yield _text("The scalar kernel is so slow that it hides every DMA effect.", "yellow")
+    if any(arithmetic_note(entry.figures["kernel"]) for entry in entries):
+        yield _text(
+            "bfp16 is block floating point: 8 values share an exponent. kernel = native is exact.",
+            "yellow",
+        )
     if assumed := sum(map(_is_assumed, entries)):
         which = "" if assumed == len(entries) else " where it says so"
         yield _text(f"The cores' work is assumed{which}: no machine code was run.", "yellow")

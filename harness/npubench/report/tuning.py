@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from npubench.analysis.ranking import SOURCE_WORDS
+from npubench.npu.kernels import arithmetic_note
 from npubench.report.rates import padding
 from npubench.status import FAILURES, Status
 from npubench.text import printable
@@ -15,7 +16,9 @@ _MOST_LAYOUTS = 3
 
 def tuned_lines(tuned: Tuned, column: str) -> Iterator[str]:
     best = tuned.best
-    yield from _comment(f"{best.workload} on {best.keys['device']}")
+    yield from _comment(
+        f"{best.workload}{arithmetic_note(best.keys.get('kernel'))} on {best.keys['device']}"
+    )
     if best.status != Status.OK:
         yield from _comment(f"No design is ok. {best.status}: {best.detail}")
         return

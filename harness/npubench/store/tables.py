@@ -11,6 +11,7 @@ import pandas as pd
 
 from npubench.errors import InputError
 from npubench.npu.counts import Counts
+from npubench.npu.kernels import arithmetic_note
 from npubench.status import Status
 from npubench.store.folder import Stored, oldest_first, read_folder
 
@@ -80,7 +81,9 @@ def is_unchecked(rows: pd.DataFrame) -> pd.Series:
 
 
 def title(row: Any) -> str:
-    return str(row["name"] or row["workload"] or row["case_id"])
+    return str(row["name"] or row["workload"] or row["case_id"]) + arithmetic_note(
+        row.get("kernel")
+    )
 
 
 def _conditions(rows: pd.DataFrame) -> pd.Series:
