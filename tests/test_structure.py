@@ -31,6 +31,8 @@ def asks_for_the_operation(node):
 
 def test_few_files_ask_which_operation_they_have():
     asking = [n for n, tree in TREES.items() if any(map(asks_for_the_operation, ast.walk(tree)))]
+    # There, pack and unpack are instructions of the cores.
+    asking = [name for name in asking if not name.startswith("simulator/processor/")]
     assert "toolchains/prebuilt.py" in asking
     assert len(asking) <= 5, asking
 

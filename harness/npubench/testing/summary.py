@@ -20,13 +20,14 @@ _COLUMNS = ("status", "device", "backend", "latency", "instructions", "test")
 def record(item: pytest.Item, row: "Series[Any]") -> None:
     from npubench.npu.kernels import arithmetic_note
 
+    is_ok = row.status == Status.OK
     source = _SOURCE_WORDS[row.latency_source] + arithmetic_note(row.kernel)
     latency = f"{row.latency_us:,.1f} us {source}"
     line = {
         "status": "unchecked" if is_ok and not row.checks else row.status,
         "device": row.device,
         "backend": row.backend,
-        "latency": latency if row.status == Status.OK else "-",
+        "latency": latency if is_ok else "-",
         "instructions": f"{row.instructions:,}" if row.notna().instructions else "-",
         "test": item.name,
         "simulated": row.simulated_because if row.notna().simulated_because else "",
