@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 
 from npubench.npu.device import Device
-from npubench.npu.isa.assembler import AssemblyError, Program, assemble, parse
+from npubench.npu.isa.assembler import AssemblyError, Program, assemble, parse, sizes_of
 from npubench.npu.isa.bundles import Bundle, DecodeError, InstructionSet
 from npubench.npu.isa.flow import DELAY_SLOTS, Reached, reach
 from npubench.npu.isa.forms import Access, Flow, Form, Instruction, Memory, Mode, Use, distance
@@ -34,6 +34,7 @@ __all__ = [
     "instruction_set",
     "parse",
     "reach",
+    "sizes_of",
 ]
 
 

@@ -1,7 +1,7 @@
 """Text in LLVM's spelling to machine code. It schedules nothing: one line is one bundle."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -35,7 +35,8 @@ def assemble(isa: InstructionSet, text: str) -> Program:
     lines = [line.partition("//")[0] for line in text.splitlines()]
     unplaced = {found[1]: 0 for found in map(_LABEL.match, lines) if found}
     sources: list[tuple[int, str]] = []
-    choices: list[list[int]] = []  # for each bundle, the sizes that it may still have
+    contents: list[list[Instruction]] = []
+    aligned: set[int] = set()
     positions: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
         with _at_line(number):
@@ -45,21 +46,37 @@ def assemble(isa: InstructionSet, text: str) -> Program:
                 positions[found[1]] = len(sources)
                 line = line[found.end() :]
             if line.strip() == ".align":
-                _align(choices)
+                aligned.add(len(sources))
             elif line.strip():
                 instructions = parse_bundle(isa, line, unplaced)
                 isa.bundle(instructions)  # refuses those that cannot go together
                 sources.append((number, line))
-                choices.append(isa.sizes(instructions))
-    sizes = [each[0] for each in choices]
-    if sum(sizes) > PROGRAM_BYTES:
-        raise AssemblyError(f"the code takes {sum(sizes)} bytes, and a core holds {PROGRAM_BYTES}")
+                contents.append(instructions)
+    sizes = sizes_of(isa, contents, aligned)
     labels = {name: sum(sizes[:position]) for name, position in positions.items()}
     code = bytearray()
     for (number, line), size in zip(sources, sizes, strict=True):
         with _at_line(number):
             code += isa.encode(isa.bundle(parse_bundle(isa, line, labels), size))
     return Program(bytes(code), labels)
+
+
+def sizes_of(
+    isa: InstructionSet,
+    bundles: Iterable[Iterable[Instruction]],
+    aligned: Container[int],
+    origin: int = 0,
+) -> list[int]:
+    """The bundles at the positions `aligned` start at a multiple of 16, as `origin` must."""
+    choices: list[list[int]] = []  # for each bundle, the sizes that it may still have
+    for instructions in bundles:
+        choices.append(isa.sizes(instructions))
+        if len(choices) in aligned:
+            _align(choices)
+    sizes = [each[0] for each in choices]
+    if (end := origin + sum(sizes)) > PROGRAM_BYTES:
+        raise AssemblyError(f"the code takes {end} bytes, and a core holds {PROGRAM_BYTES}")
+    return sizes
 
 
 @contextmanager

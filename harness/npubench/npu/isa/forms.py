@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -86,7 +86,7 @@ class Form:
         """The mnemonic without the addressing mode."""
         return re.sub(r"\.[23]d\b", "", self.mnemonic)
 
-    @property
+    @cached_property
     def is_nop(self) -> bool:
         return self.mnemonic.startswith("nop")
 
@@ -136,7 +136,14 @@ class Form:
 @dataclass(frozen=True, repr=False)
 class Instruction:
     form: Form
-    values: Mapping[str, Value] = field(hash=False)  # of every operand, implicit ones too
+    values: Mapping[str, Value]  # of every operand, implicit ones too
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.form, frozenset(self.values.items())))
 
     def __getitem__(self, operand: str) -> Value:
         return self.values[operand]

@@ -1,6 +1,7 @@
 """Registers, and what an operand can hold, how it is coded and when it is read or written."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class RegisterFile(dict[str, Register]):
         self[name] = Register(name, sum(self[part].bits for part in parts), parts)
 
 
+@cache
 def family(register: str) -> str:
     """The name without its number. All parts of accumulators are `acc`, and a pair is `r`."""
     stem = register.partition(":")[0].rstrip("0123456789")
