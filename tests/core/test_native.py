@@ -7,41 +7,18 @@ from itertools import cycle, product
 import numpy as np
 import pytest
 
-from npubench.compiler.cores.kernel import MULTIPLIERS
 from npubench.compiler.cores.program import native_program
 from npubench.npu.device import DEVICES, L1_BYTES
 from npubench.npu.dtypes import DType
 from npubench.npu.isa import instruction_set
 from npubench.npu.kernels import Kernel, block_shape
-from npubench.npu.parameters import CoreOperand, CoreParameters
 from npubench.simulator.processor.core import Core, Kind
 from npubench.simulator.processor.program import Program
+from tests.core.placement import KINDS, placed
 from tests.core.tiles import l1_tiles, numpy_product, random_tiles
 
-KINDS = [
-    (name, kernel, dtype)
-    for name, device in DEVICES.items()
-    for architecture, kernel, dtype in MULTIPLIERS
-    if architecture == instruction_set(device).name
-]
 OWN_LOCKS = 48
 JUNK = 0x7B
-
-
-def placed(device, kernel, dtype, out_dtype, tile, depths=(1, 1, 1), **others):
-    m, n, k = tile
-    sizes = m * k * dtype.bytes, k * n * dtype.bytes, m * n * out_dtype.bytes
-    operands, start = [], 1024
-    for lock, size, depth in zip((0, 7, 14), sizes, depths, strict=True):
-        size += -size % 64
-        operands.append(
-            CoreOperand(lock, lock + 1, tuple(range(start, start + depth * size, size)))
-        )
-        start += depth * size
-    assert start <= L1_BYTES
-    block = block_shape(device, dtype)
-    others = {"trips": 1, **dict(zip("abc", operands, strict=True)), **others}
-    return CoreParameters(tile, block, dtype, out_dtype, kernel, **others)
 
 
 def run(device, core, trips):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from npubench.compiler.cores.operations import Operation
 from npubench.npu.errors import FieldError
 from npubench.npu.isa import Access, Instruction, InstructionSet, distance, parse
+from npubench.npu.isa.operands import family
 
 _LABEL = re.compile(r"#([a-z]\w*)")
 _BITS: dict[str, int] = {}  # one for each resource
@@ -17,6 +18,12 @@ _BITS: dict[str, int] = {}  # one for each resource
 _UNREAD = ("flags", "carry")
 # Locks keep their order, as if each wrote this register.
 _LOCK_ORDER = Access("", "locks", 1, None)
+# No public program takes these instructions' registers to the tables' limits, so they get a cycle
+# to spare. They are given by how the mnemonic starts, and by the registers' families.
+_CAUTIOUS: dict[str, dict[str, tuple[str, ...]]] = {
+    "AIE2": {"vlda.ups": ("acc",), "vldb": ("p", "m"), "vsrs": ("wl",), "vclr": ("acc",)},
+    "AIE2P": {"vsrs": ("wl",)},
+}
 
 
 class Choice(NamedTuple):
@@ -24,7 +31,7 @@ class Choice(NamedTuple):
 
     instruction: Instruction
     label: str | None  # that it jumps to
-    resources: tuple[str, ...]
+    resources: frozenset[str]
     needs: tuple[tuple[int, int], ...]  # cycles after its issue, and the resources' bits
     cycles: int  # until all that it does is done
 
@@ -33,12 +40,15 @@ class Choice(NamedTuple):
         return "lock" in self.resources
 
 
-class Edge(NamedTuple):
-    """An operation issues at least `cycles` after `earlier`, which may be in the trip before."""
+# For one operation, the earlier ones that it must follow, and by how many cycles at least.
+# A negative index counts from the end of the trip before.
+Dependences = dict[int, int]
 
-    earlier: int
-    cycles: int
-    is_carried: bool
+
+class _Operand(NamedTuple):
+    access: Access
+    parts: tuple[str, ...]
+    spare: int = 0  # cycles that are kept beyond what the tables ask for
 
 
 @cache
@@ -65,49 +75,78 @@ def _choice(isa: InstructionSet, text: str, bank: str | None) -> Choice:
     needs: dict[int, int] = defaultdict(int)
     for resource, delay in uses:
         needs[delay] |= _BITS.setdefault(resource, 1 << len(_BITS))
-    resources = tuple(resource for resource, _ in uses)
+    resources = frozenset(resource for resource, _ in uses)
     return Choice(instruction, label, resources, tuple(needs.items()), max(stages, default=1))
 
 
-def edges(isa: InstructionSet, operations: Sequence[Operation], in_loop: bool) -> list[list[Edge]]:
+def dependences(
+    isa: InstructionSet, operations: Sequence[Operation], in_loop: bool
+) -> list[Dependences]:
     """For each operation. Nothing waits for a result, so a distance may well be negative: a load
     can issue before the last reader of the value that it replaces.
     """
-    accesses = [_accesses(isa, operation) for operation in operations]
-    count = len(operations)
-    writers: dict[str, tuple[int, Access]] = {}
-    readers: dict[str, list[tuple[int, Access]]] = defaultdict(list)
-    found: list[list[Edge]] = []
-    # The first time round a loop only leaves the accesses that the second must respect.
-    for index in range(-count if in_loop else 0, count):
-        reads, writes = accesses[index]
-        after = set()
-        for part, read in reads:
-            if part in writers:
-                writer, write = writers[part]
-                after.add((writer, distance(write, read)))
-            readers[part].append((index, read))
-        for part, write in writes:
-            after.update((reader, 1 - distance(write, read)) for reader, read in readers[part])
-            if part in writers:
-                writer, earlier = writers[part]
-                after.add((writer, earlier.stage - write.stage + 1))
-            writers[part], readers[part] = (index, write), []
-        if index >= 0:
-            found.append([Edge(i % count, cycles, i < 0) for i, cycles in after if i != index])
+    operands = [_operands(isa, operation) for operation in operations]
+    history = _History()
+    if in_loop:
+        for index, (reads, writes) in enumerate(operands, -len(operands)):
+            history.add(index, reads, writes)
+    found = []
+    for index, (reads, writes) in enumerate(operands):
+        found.append(history.before(reads, writes))
+        history.add(index, reads, writes)
     return found
 
 
-_Accesses = list[tuple[str, Access]]
+class _History:
+    """For each part of a register, the operation that last wrote it, and its readers since."""
+
+    def __init__(self) -> None:
+        self._writers: dict[str, tuple[int, _Operand]] = {}
+        self._readers: dict[str, list[tuple[int, _Operand]]] = defaultdict(list)
+
+    def add(self, index: int, reads: Sequence[_Operand], writes: Sequence[_Operand]) -> None:
+        for read in reads:
+            for part in read.parts:
+                self._readers[part].append((index, read))
+        for write in writes:
+            for part in write.parts:
+                self._writers[part], self._readers[part] = (index, write), []
+
+    def before(self, reads: Sequence[_Operand], writes: Sequence[_Operand]) -> Dependences:
+        needed = []
+        for read in reads:
+            for writer, write in self._last_writes(read):
+                cycles = distance(write.access, read.access) + max(write.spare, read.spare)
+                needed.append((writer, cycles))
+        for write in writes:
+            for writer, earlier in self._last_writes(write):
+                needed.append((writer, earlier.access.stage - write.access.stage + 1 + write.spare))
+            for part in write.parts:
+                for reader, read in self._readers[part]:
+                    needed.append((reader, 1 - distance(write.access, read.access) + write.spare))
+        return dict(sorted(needed))  # which keeps the most cycles for each operation
+
+    def _last_writes(self, operand: _Operand) -> list[tuple[int, _Operand]]:
+        found = []
+        for part in operand.parts:
+            if (write := self._writers.get(part)) and write not in found:
+                found.append(write)
+        return found
 
 
 @cache
-def _accesses(isa: InstructionSet, operation: Operation) -> tuple[_Accesses, _Accesses]:
-    def by_part(accesses: Sequence[Access]) -> Iterator[tuple[str, Access]]:
-        for access in accesses:
-            if access.operand not in _UNREAD:
-                yield from ((part, access) for part in isa.registers[access.register].parts)
-
+def _operands(isa: InstructionSet, operation: Operation) -> tuple[list[_Operand], list[_Operand]]:
+    """Those that it reads, and those that it writes."""
     choice = choices(isa, operation)[0]
-    order = [(_LOCK_ORDER.register, _LOCK_ORDER)] if choice.is_lock else []
-    return [*by_part(choice.instruction.reads)], [*by_part(choice.instruction.writes), *order]
+    instruction = choice.instruction
+    mnemonic, table = instruction.form.mnemonic, _CAUTIOUS[isa.name]
+    cautious = next((table[start] for start in table if mnemonic.startswith(start)), ())
+    reads, writes = (
+        [
+            _Operand(each, isa.registers[each.register].parts, family(each.register) in cautious)
+            for each in accesses
+            if each.operand not in _UNREAD
+        ]
+        for accesses in (instruction.reads, instruction.writes)
+    )
+    return reads, writes + [_Operand(_LOCK_ORDER, (_LOCK_ORDER.register,))] * choice.is_lock

@@ -23,7 +23,11 @@ MULTIPLIERS = {
     ("AIE2", Kernel.NATIVE, DType.I8): Multiplier((4, 2), 32, "vmac", "cm{}", modes.I8),
     ("AIE2", Kernel.NATIVE, DType.I16): Multiplier((4, 2), 32, "vmac", "cm{}", modes.I16),
     ("AIE2", Kernel.NATIVE, DType.I32): WordLanes(
-        *((1, 2), 32, "vmac", "cm{}", modes.U16_LANES),
+        group=(1, 2),
+        vector_bytes=32,
+        multiply="vmac",
+        accumulator="cm{}",
+        mode=modes.U16_LANES,
         to_halves="vsrs.s16.s32 wl0, bml{}, s0",
         shifted="vups.s32.s16 bml{}, wl0, s1",
     ),
@@ -36,7 +40,11 @@ MULTIPLIERS = {
     ("AIE2P", Kernel.NATIVE, DType.I8): Multiplier((2, 2), 64, "vmac", "dm{}", modes.I8),
     ("AIE2P", Kernel.NATIVE, DType.I16): ShortLanes((2, 2), 64, "vmac", "dm{}", modes.I16_LANES),
     ("AIE2P", Kernel.NATIVE, DType.I32): WordLanes(
-        *((1, 2), 64, "vmac", "dm{}", modes.U16_LANES),
+        group=(1, 2),
+        vector_bytes=64,
+        multiply="vmac",
+        accumulator="dm{}",
+        mode=modes.U16_LANES,
         to_halves="vsrs.2x wl0, bmll{}, s0, srssign1",
         shifted="vups.2x bmll{}, wl0, s1, upssign1",
     ),
@@ -83,6 +91,7 @@ def _spans(blocks: int, size: int) -> list[_Span]:
 
 def _steps(core: CoreParameters) -> tuple[_Steps, _Steps, _Steps]:
     """Of A, B and C. Blocks lie column by column of the tile as it is stored."""
+    assert core.blocks_by_column, "only other compilers' cores have them row by row"
     (m, n, k), (m0, n0, k0), size = core.tile, core.block, core.dtype.bytes
     a = (k * m0, 0, m0 * k0) if core.a_transposed else (m0 * k0, 0, m * k0)
     b = (0, n0 * k0, n * k0) if core.b_transposed else (0, k * n0, n0 * k0)
@@ -114,11 +123,12 @@ class _Groups:
         end = [*self._multiplier.end(blocks, registers)]
         end += self._move_c(self._sums.storing, self._new_c)
         body: list[Run | Loop]
-        if depth * len(self._products(1)) <= _MOST_UNROLLED:
+        step_operations = len(self._products(1))
+        if depth * step_operations <= _MOST_UNROLLED:
             body = [Run([*begin, *self._products(depth), *end])]
         else:
             # A trip must outlast the delay slots of its jump.
-            together = 2 if len(self._products(1)) < _LONG_STEP else 1
+            together = 2 if step_operations < _LONG_STEP else 1
             along_k = Loop(depth // together, registers.variable(), [Run(self._products(together))])
             body = [Run(begin), along_k, Run([*self._products(depth % together), *end])]
         loop = Loop(self._rows.groups * self._columns.groups, registers.variable(), body)

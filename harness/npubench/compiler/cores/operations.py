@@ -10,6 +10,8 @@ from typing import NamedTuple
 from npubench.compiler.errors import IllegalError
 
 _STEP_REGISTERS = 8
+_MOST_STEPS = 8  # a constant step has at least four bits, and counts in the access's size
+_MOVES = ("mova", "movx", "mov", "movxm")
 
 
 class Operation(NamedTuple):
@@ -48,9 +50,6 @@ def set_to(register: str, value: int) -> Operation:
     return Operation(tuple(f"{move} {register}, #{signed}" for move in _MOVES))
 
 
-_MOVES = ("mova", "movx", "mov", "movxm")
-
-
 class Registers:
     """Hands out scalar registers, and remembers the constants that must be loaded first."""
 
@@ -74,7 +73,7 @@ class Registers:
         """A register by which a load or store can move its pointer."""
         if ("m", value) not in self._constants:
             number = next(self._steps)
-            assert number < _STEP_REGISTERS
+            assert number < _STEP_REGISTERS, "a kernel has fewer different steps than that"
             self._constants["m", value] = f"m{number}"
         return self._constants["m", value]
 
@@ -95,7 +94,8 @@ class Cursor(NamedTuple):
         """Moves a block in `parts` of `size` bytes. The next block is `to_next` bytes from it."""
         for index, part in enumerate(parts, 1):
             step = size if index < len(parts) else to_next - size * (len(parts) - 1)
-            # A load of 16 bytes has no form with a constant step.
-            by = f"#{step}" if step == size > 16 else self.registers.step(step)
+            # Public programs mostly step by constants. A load of 16 bytes has no form with one.
+            is_constant = size > 16 and step in range(-_MOST_STEPS * size, _MOST_STEPS * size, size)
+            by = f"#{step}" if is_constant else self.registers.step(step)
             spellings = (f"{mnemonic} {part}, [{self.pointer}], {by}" for mnemonic in mnemonics)
             yield Operation(tuple(spellings), self.bank)
