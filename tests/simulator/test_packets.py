@@ -21,6 +21,7 @@ from tests.simulator.handmade import (
     loopback,
     out_of_l2,
 )
+from tests.simulator.programmed import FIRST, CoreBinary, for_ever
 
 jitters = pytest.mark.parametrize("jitter", [None, 1, 2])
 
@@ -175,6 +176,23 @@ def test_a_long_stalled_packet_blocks_its_arbiter():
         overtaking(40, second_arbiter=0).run()
     assert "waits for an arbiter, which a packet from tile (0,0) MM2S 0 holds" in str(raised.value)
     assert "tile (0,0) S2MM 0 has no task left" in str(raised.value)
+
+
+@pytest.mark.slow
+def test_a_core_sends_packets_from_its_own_port():
+    """It takes each pair of words as a header and one word of data."""
+    binary, port = CoreBinary(), Port("core", 0)
+    binary.feed(FIRST, port)
+    binary.drain(FIRST, port)
+    binary.attach(WRITE_1)
+    for msel, (packet_id, output) in enumerate(((0, WRITE), (2, WRITE_1))):
+        binary.rule(SHIM, Port("north", 0), packet_id, arbiter=0, msel=msel, mask=2, slot=msel)
+        binary.outlet(SHIM, dma_port(output), arbiter=0, msels=1 << msel)
+    forward = "mov r0, SS\nwait 7\nmov{} ms, r0\n"
+    binary.program(FIRST, for_ever(forward.format("") + forward.format(".tlast")))
+    binary.send(8)
+    both_outputs(binary, 2, 2)
+    assert binary.run(words_out=4) == [1, 5, 3, 7]
 
 
 def traced():
