@@ -98,6 +98,13 @@ def test_a_bd_of_length_0_passes_a_lock_on_without_a_route(jitter):
     assert binary.run(jitter=jitter) == list(range(64))
 
 
+def test_a_bd_of_length_0_may_start_with_its_lock_since_it_reads_nothing():
+    binary = through_l2(free=0)
+    binary.lock(2, 1)
+    binary.ring(out_of_l2(2), 4, l2_bd(0, 0, acquire=2, release=0))
+    assert binary.run() == list(range(64))
+
+
 def test_a_shim_task_of_length_0_gives_its_token_and_moves_nothing():
     binary = loopback()
     binary.send(0, number=1, token=True)

@@ -211,7 +211,8 @@ def _readers(loaded: RegisterFile, cores: Cores) -> Iterator[tuple[str, int, int
     """Each one's name, the lock that grants it a buffer, and the buffer's first word."""
     for row in loaded.configuration.descriptor_rows:
         channel = channel_of(row.channel)
-        if channel.direction is Direction.MM2S and row.acquire != NONE and row.acquire_value < 0:
+        reads = channel.direction is Direction.MM2S and row.length
+        if reads and row.acquire != NONE and row.acquire_value < 0:
             yield f"{channel}, BD {row.bd}", row.acquire, row.address
     for tile, core in cores.items():
         for operand in (operand for operand in core.operands[:OUTPUT] if operand.addresses):
