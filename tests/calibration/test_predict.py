@@ -110,7 +110,7 @@ def test_empty_cells_take_the_usual_values(latencies):
         ({"device": "npu9"}, "device = 'npu9'"),
         ({"in_dtype": "fp8"}, "in_dtype = 'fp8'"),
         ({"out_dtype": "f32"}, "cannot give f32"),
-        ({"workload": "pack"}, "a matmul or a copy"),
+        ({"workload": "pack"}, "a matmul, a copy or a transfer"),
         ({"M": 10**7}, "over the limit"),
     ],
     ids=str,

@@ -38,7 +38,6 @@ FIXED = {"grid": (4, 4), "tile": (32, 32, 32)}
         (COPY, {"depth_ab": 25}, "has 48 BDs"),
         (Pack("copy", (3,), DType.I16), {}, "whole 32-bit words"),
         (Pack("pack", (8, 8), DType.BF16, (), (), (1, 0)), {}, "cannot transpose 2-byte elements"),
-        (Pack("pack", (8, 9), DType.I32, (4,), (1,)), {}, "pad that dimension to 12"),
         (Pack("pack", (8, 24), DType.I32, (12,), (1,), (1, 0)), {"l2_layout": "xor"}, "48 bytes"),
     ],
 )

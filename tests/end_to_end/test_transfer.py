@@ -15,7 +15,7 @@ from npubench.compiler.program import walk
 from npubench.npu.dtypes import DType
 from npubench.simulator.machine import Machine
 from npubench.workloads.check import Arithmetic, check, poison
-from npubench.workloads.transfer import Access, Transfer
+from npubench.workloads.transfer import Access, PatternTransfer
 from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import from_operation
 from tests.compiler.helpers import programs
@@ -25,7 +25,7 @@ REVIEWED = "[0,0,0,0] [3,2,32,32] [64,32,128,1]"
 
 
 def transfer(pattern, **keys):
-    return Transfer.from_keys({"pattern": pattern, **keys})
+    return PatternTransfer.from_keys({"pattern": pattern, **keys})
 
 
 def addresses(access):

@@ -10,7 +10,7 @@ from npubench.compiler.pack.tiling import boxes, shares
 from npubench.compiler.pattern import Dims, Pattern, dense, divisors, fold, separate, volume
 from npubench.compiler.program import Buffer, Connection, End, Node, Program, Tiled, Transfer, nest
 from npubench.npu.device import DEVICES, MEM_ROW, SHIM_ROW, WORD, Kind, Tile
-from npubench.workloads import operations
+from npubench.workloads.operations import PatternTransfer
 from npubench.workloads.storage import plain_buffers
 
 MAX_FILLS = 1 << 20
@@ -19,7 +19,7 @@ _LARGEST_FILL = 64 << 10  # bytes
 _SMALL_FILL = 1 << 10  # below this, a memory tile's locks and BDs set the pace
 
 
-def tile_transfer(transfer: operations.Transfer, asked: Options) -> Iterator[Tiled]:
+def tile_transfer(transfer: PatternTransfer, asked: Options) -> Iterator[Tiled]:
     """One column unless more are asked for, since the question is what one DMA costs."""
     device, columns = DEVICES[asked.device], asked.columns or 1
     if columns > device.columns:
@@ -47,7 +47,7 @@ def tile_transfer(transfer: operations.Transfer, asked: Options) -> Iterator[Til
         yield Tiled(program, options, plain_buffers(transfer), transfer.shape, note=note)
 
 
-def _fill(transfer: operations.Transfer, asked: Options) -> int:
+def _fill(transfer: PatternTransfer, asked: Options) -> int:
     """The most elements within 64 KiB and a column's share, or a larger fill if that is tiny."""
     size, sizes, inner = transfer.dtype.bytes, [], 1
     for extent, _ in reversed(fold(transfer.pattern.dims)):
@@ -63,7 +63,7 @@ def _fill(transfer: operations.Transfer, asked: Options) -> int:
 
 
 def _program(
-    transfer: operations.Transfer, outer: Dims, inner: Dims, columns: int, depth: int
+    transfer: PatternTransfer, outer: Dims, inner: Dims, columns: int, depth: int
 ) -> Program:
     size, fill = transfer.dtype.bytes, volume(inner)
     linear = as_given = in_order = Pattern(0, ((fill, 1),))

@@ -13,13 +13,13 @@ from npubench.workloads.interface import Shape
 from npubench.workloads.matmul import Matmul
 from npubench.workloads.opaque import Opaque
 from npubench.workloads.pack import Pack
-from npubench.workloads.transfer import Transfer
+from npubench.workloads.transfer import PatternTransfer
 
-__all__ = ["Dispatch", "Matmul", "Opaque", "Pack", "Shape", "Transfer"]
+__all__ = ["Dispatch", "Matmul", "Opaque", "Pack", "PatternTransfer", "Shape"]
 
 NO_SHAPE = 'there is nothing to run: give a shape, such as "512x512x512", or mlir'
 
-Operation = Matmul | Pack | Transfer
+Operation = Matmul | Pack | PatternTransfer
 Computation = Operation | Dispatch | Opaque
 
 OPERATIONS: dict[str, type[Operation]] = {
@@ -27,7 +27,7 @@ OPERATIONS: dict[str, type[Operation]] = {
     "pack": Pack,
     "unpack": Pack,
     "copy": Pack,
-    "transfer": Transfer,
+    "transfer": PatternTransfer,
 }
 
 

@@ -112,7 +112,7 @@ def _number(word: str) -> int:
 
 
 @dataclass(frozen=True)
-class Transfer(BaseOperation):
+class PatternTransfer(BaseOperation):
     """`shape` is that of the tensor in DRAM, whose elements `pattern` counts in row-major order."""
 
     shape: Shape
