@@ -63,6 +63,9 @@ def draw_matmul(random, sizes=(1, 2, 7, 13, 16, 32, 33, 48, 64, 100, 128, 200)):
             l2 = grid[0] * tile[0], grid[1] * tile[1], tile[2] * random.choice([1, 1, 2])
             optional |= dict(zip(("l2_m", "l2_n", "l2_k"), l2, strict=True), tile=tile)
     keys |= {name: value for name, value in optional.items() if random.random() < given}
+    groups = matmul.batch or 1
+    if "grid" in keys and max(grid) * groups <= DEVICES[device].columns:
+        keys |= {"grid": (grid[0], grid[1] * groups), "batch_groups": groups}
     return matmul, Options(**keys, a_layout=layouts[0], b_layout=layouts[1])
 
 

@@ -45,6 +45,8 @@ def matmul_is_legal(matmul, options):
         return _xor_is_legal(matmul, options)
     device, block = DEVICES[options.device], block_shape(options.device, matmul.dtype)
     grid, tile = options.grid or (None, None), options.tile or (None, None)
+    if options.batch_groups:
+        grid = grid[0], grid[1] // options.batch_groups
     along_m = _cores_and_rounds(options.l2_m, grid[0], device.core_rows, tile[0], block[0])
     along_n = _cores_and_rounds(options.l2_n, grid[1], device.columns, tile[1], block[1])
     ab, c = options.depth_ab or 1, options.depth_c or 1

@@ -26,6 +26,7 @@ class Options:
 
     device: str = _key(DEFAULT_DEVICE, _ALL, "the NPU to compile for")
     grid: tuple[int, int] | None = _key(None, _MATMUL, "cores, as ROWSxCOLS")
+    batch_groups: int | None = _key(None, _MATMUL, "groups of columns that share out a batch")
     columns: int | None = _key(None, _DMA_ONLY, "columns that share work that needs no core")
     tile: tuple[int, int, int] | None = _key(None, _MATMUL, "the L1 tile, as MxNxK")
     l2_m: int | None = _key(None, _MATMUL, "rows of C computed from one pass over DRAM")

@@ -23,14 +23,17 @@ from npubench.workloads.operations import Computation
 _NOT_TUNED = {"device", "a_layout", "b_layout", "c_layout", "kernel", "kernel_repeats"}
 _EXPERIMENTS = {("l2_layout", "xor")}
 
-_TILES = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256)
+_TILES = (4, 8, 16, 24, 32, 48, 64, 80, 96, 128, 192, 256, 384, 512)
 _ROUNDS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 _FILLS = (None, 1, 2, 4, 8, 16, 32, 1 << 20)  # tiles along K; None is the compiler's choice
 _DEPTHS = (None, 1, 2, 3, 4)
 _REACH = 2  # rungs of a ladder in one move
 
 # Coordinates that move together, since they share a budget of memory or cores.
-_TOGETHER = (("m", "n"), ("m", "k"), ("n", "k"), ("l2_m", "l2_n"), ("rows", "cols"))
+_TOGETHER = (
+    *(("m", "n"), ("m", "k"), ("n", "k"), ("l2_m", "l2_n")),
+    *(("rows", "cols"), ("batch_groups", "cols")),
+)
 # Unsubsumed control code is slow to score, so a descent does not walk through it.
 LAST_MOVE = ("subsumption",)
 
@@ -67,10 +70,13 @@ class Space:
         """The point nearest to what the compiler chose for a listed case."""
         keys: dict[str, Any] = dict(resolved)
         found = {name: keys.get(name) for name in COMPILER_KEYS}
-        found |= dict(zip(("rows", "cols"), keys.get("grid", ()), strict=False))
-        for axis, size in zip("mnk", keys.get("tile", ()), strict=False):
-            found[axis] = next((rung for rung in _TILES if rung >= size), _TILES[-1])
         found |= {"l2_m": 1, "l2_n": 1, "l2_k": None, "depth_ab": None, "depth_c": None}
+        if keys.keys() >= {"grid", "tile", "batch_groups", "l2_m", "l2_n", "l2_k"}:
+            found["rows"], found["cols"] = keys["grid"][0], keys["grid"][1] // keys["batch_groups"]
+            lines, blocks = (found["rows"], found["cols"], 1), (_ROUNDS, _ROUNDS, _FILLS[1:])
+            for axis, size, cores, rungs in zip("mnk", keys["tile"], lines, blocks, strict=True):
+                found[axis] = _rung(_TILES, size)
+                found[f"l2_{axis}"] = _rung(rungs, keys[f"l2_{axis}"] // (cores * size))
         ladders = _ladders(case)
         nearest = (
             (n, found.get(n) if found.get(n) in rungs else rungs[-1])
@@ -104,11 +110,17 @@ class Space:
         return [Point(point.case, tuple({**here, **change}.items())) for change in changes]
 
 
+def _rung(rungs: Sequence[Any], least: int) -> Any:
+    return next((rung for rung in rungs if rung >= least), rungs[-1])
+
+
 def _ladders(case: Case) -> dict[str, Sequence[Any]]:
     """The values of each open coordinate, in order."""
     columns = range(1, DEVICES[str(case.keys["device"])].columns + 1)
+    batch = prod(case.workload.operation.shape[:-3])
     geometry: dict[str, dict[str, Sequence[Any]]] = {
         "grid": {"rows": range(1, CORE_ROWS + 1), "cols": columns},
+        "batch_groups": {"batch_groups": [n for n in columns if batch % n == 0]},
         "columns": {"columns": columns},
         "tile": dict.fromkeys("mnk", _TILES),
         "l2_m": {"l2_m": _ROUNDS},
@@ -140,7 +152,9 @@ def realise(point: Point) -> Case:
 def _geometry(
     matmul: Computation, keys: Mapping[str, Any], here: Mapping[str, Any]
 ) -> dict[str, Value | None]:
-    grid = keys.get("grid") or (here["rows"], here["cols"])
+    groups = keys.get("batch_groups") or here["batch_groups"]
+    whole = keys.get("grid") or (here["rows"], here["cols"] * groups)
+    grid = whole[0], max(1, whole[1] // groups)  # of one group
     sizes, lines = matmul.shape[-3:], (*grid, 1)
     tile = keys.get("tile") or tuple(
         _tile(size, cores, here[axis], unit, keys.get(f"l2_{axis}"))
@@ -148,7 +162,7 @@ def _geometry(
             "mnk", sizes, lines, block_shape(keys["device"], matmul.dtype), strict=True
         )
     )
-    chosen: dict[str, Value | None] = {"grid": grid, "tile": tile}
+    chosen: dict[str, Value | None] = {"grid": whole, "tile": tile}
     with_rounds = 0
     for name, size, cores, extent in zip(("l2_m", "l2_n"), sizes, grid, tile, strict=False):
         steps = -(-size // (cores * extent))

@@ -32,7 +32,7 @@ _FILL_BYTES = 512  # DRAM runs of this length are read at close to the full rate
 def matmul_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
     """The plans that agree with the keys asked for and may fit, best first; never none."""
     _check_keys(matmul, asked)
-    seen, all_rows = set(), _most_rows(DEVICES[asked.device])
+    seen, all_rows = set(), min(DEVICES[asked.device].core_rows, _most_columns(asked))
     for plan in _all_plans(matmul, asked, all_rows):
         choice = plan.grid, plan.tile, plan.fill_tiles, plan.depth_ab, plan.depth_c
         if choice not in seen and _may_fit(plan):
@@ -45,6 +45,15 @@ def matmul_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
 def _most_rows(device: Device) -> int:
     """Each row of cores gets its A through a column of its own."""
     return min(device.core_rows, device.columns)
+
+
+def _most_columns(asked: Options) -> int:
+    """Of one group."""
+    return DEVICES[asked.device].columns // (asked.batch_groups or 1)
+
+
+def _group_grid(asked: Options) -> tuple[int, int] | None:
+    return asked.grid and (asked.grid[0], asked.grid[1] // (asked.batch_groups or 1))
 
 
 def _all_plans(matmul: Matmul, asked: Options, all_rows: int) -> Iterator[MatmulPlan]:
@@ -65,9 +74,9 @@ def _plans(
     matmul: Matmul, asked: Options, most_rows: int, largest: int, tallest: int | None = None
 ) -> Iterator[MatmulPlan]:
     m0, n0, k0 = block_shape(asked.device, matmul.dtype)
-    given_rows, given_columns = asked.grid or (None, None)
+    given_rows, given_columns = _group_grid(asked) or (None, None)
     given_m, given_n, given_k = asked.tile or _tile_for_layout(matmul, asked)
-    most_columns = DEVICES[asked.device].columns
+    most_columns = _most_columns(asked)
     ms, ns = range(m0, (tallest or largest) + 1, m0), range(n0, largest + 1, n0)
     rows, m, rounds_m = _plan_axis("l2_m", matmul.m, ms, most_rows, given_rows, given_m, asked.l2_m)
     columns, n, rounds_n = _plan_axis(
@@ -92,7 +101,7 @@ def _tile_for_layout(matmul: Matmul, asked: Options) -> list[int | None]:
     """Under `xor` the stored rows of A and B are the shortest, for which the BDs suffice."""
     row = XOR_ROW_BYTES // matmul.dtype.bytes
     row_axes = ("m" if matmul.a_transposed else "k", "k" if matmul.b_transposed else "n")
-    cores, blocks = (*(asked.grid or (1, 1)), 1), (asked.l2_m, asked.l2_n, asked.l2_k)
+    cores, blocks = (*(_group_grid(asked) or (1, 1)), 1), (asked.l2_m, asked.l2_n, asked.l2_k)
     return [
         row if asked.l2_layout == "xor" and axis in row_axes and not (l2 or 0) % (row * n) else None
         for axis, n, l2 in zip("mnk", cores, blocks, strict=True)
@@ -106,6 +115,7 @@ def _check_keys(matmul: Matmul, asked: Options) -> None:
             f"grid {spell_shape(asked.grid)} is larger than {device.name}'s "
             f"{_most_rows(device)}x{device.columns} cores"
         )
+    _check_groups(matmul, asked)
     block = block_shape(asked.device, matmul.dtype)
     if asked.tile and any(size % unit for size, unit in zip(asked.tile, block, strict=True)):
         raise IllegalError(
@@ -124,6 +134,20 @@ def _check_keys(matmul: Matmul, asked: Options) -> None:
         raise IllegalError(f"kernel {asked.kernel} needs bf16 inputs on {able}")
     if asked.kernel is Kernel.VECTOR and shipped is not Kernel.VECTOR:
         raise IllegalError(f"{device.name} has no exact vector kernel for {matmul.dtype}")
+
+
+def _check_groups(matmul: Matmul, asked: Options) -> None:
+    groups, batch = asked.batch_groups or 1, matmul.batch or 1
+    rows, columns = asked.grid or (1, groups)
+    if batch % groups:
+        raise IllegalError(f"batch_groups = {groups} does not divide a batch of {batch}")
+    if columns % groups:
+        raise IllegalError(f"batch_groups = {groups} does not divide the grid's {columns} columns")
+    if rows > _most_columns(asked):
+        raise IllegalError(
+            f"batch_groups = {groups} needs {groups * rows} columns, one for each row of each "
+            f"group, and {asked.device} has {DEVICES[asked.device].columns}"
+        )
 
 
 def _plan_axis(

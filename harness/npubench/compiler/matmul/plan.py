@@ -13,12 +13,17 @@ from npubench.workloads.storage import Storage
 class MatmulPlan:
     matmul: Matmul
     asked: Options
-    grid: tuple[int, int]
+    grid: tuple[int, int]  # of one group
     tile: tuple[int, int, int]
     rounds: tuple[int, int]  # tiles that a core computes in one L2 block, along M and along N
     fill_tiles: int  # along K, for an operand that is not kept whole in L2
     depth_ab: int
     depth_c: int
+
+    @property
+    def groups(self) -> int:
+        """Side by side, each with an equal share of the batch."""
+        return self.asked.batch_groups or 1
 
     @property
     def block(self) -> tuple[int, int, int]:
@@ -56,7 +61,8 @@ class MatmulPlan:
         l2_m, l2_n, l2_k = self.l2_block
         return replace(
             self.asked,
-            grid=self.grid,
+            grid=(self.grid[0], self.grid[1] * self.groups),
+            batch_groups=self.groups,
             tile=self.tile,
             l2_m=l2_m,
             l2_n=l2_n,

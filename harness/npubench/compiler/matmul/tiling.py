@@ -1,10 +1,12 @@
 """Tiles a matmul over the array.
 
 Core (r, c) keeps one tile of C for all of K. A goes through the memory tile of column r and is
-broadcast along row r; B and C go through the memory tile of the core's own column.
+broadcast along row r; B and C go through the memory tile of the core's own column. Several
+such grids, the groups, may stand side by side and share out a batch.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -75,6 +77,8 @@ class _Tiler:
     def __init__(self, plan: MatmulPlan):
         self.plan = plan
         self.rows, self.columns = plan.grid
+        self.batch = (plan.matmul.batch or 1) // plan.groups  # of one group
+        self.lefts = [group * max(plan.grid) for group in range(plan.groups)]
         self.tile = dict(zip("mnk", plan.tile, strict=True))
         self.rounds = dict(zip("mn", plan.rounds, strict=True))
         sizes = zip("mnk", plan.padded.shape[-3:], strict=True)
@@ -112,7 +116,7 @@ class _Tiler:
             for axis, cores in zip("mn", self.plan.grid, strict=True)
         ]
         loops.sort(key=lambda loop: len(loop[1]))
-        return [("batch", range(self.plan.matmul.batch or 1)), *loops]
+        return [("batch", range(self.batch)), *loops]
 
     def _operand(self, argument: int, axes: tuple[_AxisName, _AxisName]) -> _Operand:
         plan, name = self.plan, "ABC"[argument]
@@ -162,19 +166,25 @@ class _Tiler:
             fill_count = self.outputs * self.tiles["k"] // k_tiles
         fills: list[Node] = []
         feeds: list[Node] = []
-        for line, owned in enumerate(self.owned[axis]):
+        for (group, left), (own, owned) in product(
+            enumerate(self.lefts), enumerate(self.owned[axis])
+        ):
+            line, base = (
+                left + own,
+                group * self.batch * strides["batch"] + owned[0] * strides[axis],
+            )
             l2, fill, feed = (f"{operand.name}{line}.{part}" for part in ("l2", "fill", "feed"))
             self.buffers[l2] = self._l2_buffer(operand, rounds_held * k_tiles, fill_count)
             shim = End(operand.name, (Tile(line, SHIM_ROW),), channel)
             mem = End(l2, (Tile(line, MEM_ROW),))
-            cores = self._cores(row=line) if axis == "m" else self._cores(column=line)
+            cores = self._cores(left, row=own) if axis == "m" else self._cores(left, column=own)
             self.connections[fill] = Connection("pack", shim, mem)
             self.connections[feed] = Connection(
                 "pack", mem, End(f"{operand.name}.l1", cores, channel)
             )
             fills += (
                 Transfer(fill, "target", in_l2, circular=True),
-                Transfer(fill, "source", Pattern(owned[0] * strides[axis], in_l3), tuple(l3_steps)),
+                Transfer(fill, "source", Pattern(base, in_l3), tuple(l3_steps)),
             )
             feeds += (
                 Transfer(feed, "source", operand.plain, tuple(l2_steps), circular=True),
@@ -193,13 +203,14 @@ class _Tiler:
             *((f"{axis}_round", owned[axis][0].step * strides[axis]) for axis in "mn"),
         )
         transfers: list[Node] = []
-        for column in range(self.columns):
+        for (group, left), own in product(enumerate(self.lefts), range(self.columns)):
+            column = left + own
             l2, drain = f"C{column}.l2", f"C{column}.drain"
             self.buffers[l2] = self._l2_buffer(operand, self.rows, self.outputs)._replace(
                 parts=self.rows
             )
             mem = End(l2, (Tile(column, MEM_ROW),))
-            for row, core in enumerate(self._cores(column=column)):
+            for row, core in enumerate(self._cores(left, column=own)):
                 join = f"C{column}.join{row}"
                 self.connections[join] = Connection(
                     "unpack", End("C.l1", (core,), channel=0), mem._replace(part=row)
@@ -211,16 +222,18 @@ class _Tiler:
                 )
             shim = End("C", (Tile(column, SHIM_ROW),), channel=0)
             self.connections[drain] = Connection("unpack", mem, shim)
-            base = owned["n"][column][0] * strides["n"]
+            base = group * self.batch * strides["batch"] + owned["n"][own][0] * strides["n"]
             transfers += (
                 Transfer(drain, "source", in_l2, circular=True),
                 Transfer(drain, "target", Pattern(base, in_l3), steps),
             )
         return tuple(transfers)
 
-    def _cores(self, row: int | None = None, column: int | None = None) -> tuple[Tile, ...]:
+    def _cores(
+        self, left: int, row: int | None = None, column: int | None = None
+    ) -> tuple[Tile, ...]:
         return tuple(
-            Tile(c, FIRST_CORE_ROW + r)
+            Tile(left + c, FIRST_CORE_ROW + r)
             for c in (range(self.columns) if column is None else [column])
             for r in (range(self.rows) if row is None else [row])
         )
@@ -242,4 +255,5 @@ class _Tiler:
             a_transposed=matmul.a_transposed,
             b_transposed=matmul.b_transposed,
         )
-        return Compute(self._cores(), parameters, ("A.l1", "B.l1", "C.l1"))
+        cores = tuple(core for left in self.lefts for core in self._cores(left))
+        return Compute(cores, parameters, ("A.l1", "B.l1", "C.l1"))
