@@ -1,10 +1,10 @@
 """What it costs to sample a matmul's machine code, as a ratio to assuming its work.
 
-    python benchmarks/sampling_speed.py XCLBIN INSTS shape=MxNxK dtype=i8 tile=MxNxK block=MxNxK
+A design is timed as it is, and with its programs cut out. Each time is that of a case: loading the
+design, two launches and their checks. No decoded code is kept from one round to the next.
 
-The binary is timed as it is, and with its programs cut out, so that the keys stand in for them.
-Each time is that of a case: loading the design, two launches and their checks. No decoded code is
-kept from one round to the next.
+The arguments are a workload's keys, as KEY=VALUE. Another compiler's binary needs `xclbin`, `insts`,
+and also `tile` and `block`, which stand in for its programs.
 """
 
 import sys
@@ -21,10 +21,19 @@ from npubench.npu.device import DEVICES
 from npubench.npu.isa import instruction_set
 from npubench.npu.registers import Role, locate
 from npubench.simulator.load.programs import program_of
-from npubench.toolchains.prebuilt import Prebuilt
+from npubench.toolchains.building import Toolchains, build
 from npubench.workloads.trials import make_trials
 
-ROUNDS = 5
+ROUNDS = 3
+OURS = [
+    {"shape": "1024x1024x1024", "device": device, "dtype": dtype, "kernel": kernel}
+    for device, dtype, kernel in (
+        ("npu1", "bf16", "native"),
+        ("npu1", "i8", "native"),
+        ("npu4", "bf16", "native_bfp16"),
+        ("npu4", "i8", "native"),
+    )
+]
 
 
 def without_programs(artifact):
@@ -45,11 +54,9 @@ def seconds(artifact, trials, core_check):
     return took
 
 
-def main(xclbin_path, insts_path, *assignments):
-    keys = dict(assignment.split("=") for assignment in assignments)
-    workload = {"xclbin": xclbin_path, "insts": insts_path, **keys}
+def measure(workload):
     (case,) = plan({"workload": [workload]}, {})[0].cases
-    artifact, trials = Prebuilt().build(case), make_trials(case.workload, seed=0)
+    artifact, trials = build(case, Toolchains()).artifact, make_trials(case.workload, seed=0)
     bare = without_programs(artifact)
     # In turns, so that a busy machine slows both alike.
     rounds = [
@@ -57,11 +64,12 @@ def main(xclbin_path, insts_path, *assignments):
         for _ in range(ROUNDS)
     ]
     sampled, assumed = map(min, zip(*rounds, strict=True))
-    print(f"{case.title}: sampled {sampled:.2f} s, {sampled / assumed:.2f} times assumed")
+    title = f"{artifact.keys['device']}, {case.title}"
+    print(f"{title}: sampled takes {sampled:.2f} s, {sampled / assumed:.2f} times assumed")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 4:
-        sys.exit(__doc__)
+    given = dict(assignment.split("=") for assignment in sys.argv[1:])
     with threadpool_limits(1):
-        main(*sys.argv[1:])
+        for workload in [given] if given else OURS:
+            measure(workload)

@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import pandas as pd
 import pytest
 
 import npubench
@@ -57,6 +58,18 @@ def test_the_kernels_cycles_are_counted_and_set_the_time(tmp_path, ours):
     assert (plain.kernel_cycles, slower.kernel_cycles) == (KERNEL_CYCLES, KERNEL_CYCLES + 5000)
     assert slower.core_check == "sampled"
     assert slower.latency_us - plain.latency_us > 25  # 16 calls take 50 us; some overlap other work
+
+
+@pytest.mark.parametrize("repeats", [0, 3, 200])
+def test_our_own_kernel_is_sampled_however_often_it_is_repeated(repeats):
+    keys = {"shape": "32x32x64", "dtype": "i8", "tile": "16x16x16", "kernel": "native"}
+    once, repeated = (run({**keys, "grid": "1x1", "kernel_repeats": n}) for n in (1, repeats))
+    assert (once.status, once.core_check, repeated.core_check) == ("ok", "sampled", "sampled")
+    assert (
+        repeated.kernel_cycles is pd.NA
+        if repeats == 0
+        else repeated.kernel_cycles == once.kernel_cycles
+    )
 
 
 def test_known_calls_are_passed_over(tmp_path, monkeypatch):

@@ -159,7 +159,7 @@ class Casting:
             behaviours,
             samples=samples,
             is_matmul=True,
-            kernel_cycles=max(sample.kernel_cycles for sample in distinct.values()),
+            kernel_cycles=max(sample.kernel_cycles for sample in distinct.values()) or None,
             notes=self._wrong_keys(next(iter(behaviours.values()))),
         )
 

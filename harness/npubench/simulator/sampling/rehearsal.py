@@ -25,8 +25,8 @@ from npubench.simulator.sampling.settings import CoreSettings
 _LONGEST_WORK = 1 << 27  # bundles between two events
 _MOST_TRIPS = 1 << 20
 _MOST_GATES = 16  # between two tiles
-_MOST_CALLS = 256  # in a trip; more are software floats, which are no kernel
-_POINTERS = ("p0", "p1", "p2", "p3")
+_MOST_OTHER_CALLS = 64  # in a trip; software floats make a call for every number
+_POINTERS = ("p0", "p1", "p2")  # a call's first three
 _NAMES = "ABC"
 _POISON = b"\xff"  # a NaN or -1, in every buffer that the core does not hold
 
@@ -215,11 +215,12 @@ class Rehearsal:
         core.watch_calls, core.watch_depth = True, core.depth + 1
         ran: list[_Call] = []
         expected: list[_Call] | None = None  # the calls yet to come, if the trip is a known one
-        calls = 0
+        other_calls = 0
         event = self._next_event()
         while event.kind in (Kind.CALL, Kind.RETURN):
-            calls += 1
-            core.watch_calls = calls < _MOST_CALLS
+            if event.kind == Kind.CALL:
+                other_calls += event.target not in self._kernels
+                core.watch_calls = other_calls < _MOST_OTHER_CALLS
             if event.kind == Kind.CALL and core.watch_calls:
                 way = event.target, event.value, *self._turns, *map(core.register, _POINTERS)
                 if expected is None and not ran and self._may_pass_over(way):
@@ -234,7 +235,7 @@ class Rehearsal:
             if expected or ran:
                 raise NotSampledError(_UNEVEN)
             return event, None
-        if ran and calls < _MOST_CALLS:
+        if ran and core.watch_calls:
             self._known[ran[0].way] = ran
             return event, sum(call.bundles for call in ran)
         return event, core.bundles - start

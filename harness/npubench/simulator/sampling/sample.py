@@ -40,7 +40,7 @@ class Sample:
             lap = list(islice(self._products, len(stage.operands[OUTPUT].addresses)))
             core = _identify(replace(guess, trips=lap[0].trips), lap[0])
             self.behaviour = SampledCore(**vars(core), counted=_pace(lap, rehearsal))
-            self.kernel_cycles = min(lap[0].kernel_bundles) // max(core.repeats, 1)
+            self.kernel_cycles = min(lap[0].kernel_bundles) // core.repeats if core.repeats else 0
             for product in lap:
                 self._check(product, exact=True)
         self._lap = self._verified = len(lap)
