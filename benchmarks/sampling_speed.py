@@ -3,8 +3,8 @@
 A design is timed as it is, and with its programs cut out. Each time is that of a case: loading the
 design, two launches and their checks. No decoded code is kept from one round to the next.
 
-The arguments are a workload's keys, as KEY=VALUE. Another compiler's binary needs `xclbin`, `insts`,
-and also `tile` and `block`, which stand in for its programs.
+The arguments are a workload's keys, as KEY=VALUE. Another compiler's binary needs `xclbin`,
+`insts`, and also `tile` and `block`, which stand in for its programs.
 """
 
 import sys

@@ -208,3 +208,11 @@ def test_a_sweep_of_several_workloads_ends_with_the_effects(report):
     variants = product("ab", (False, True))
     rows = (row(9.0 - on, workload=w, chain_bds=on, case_id=f"{w}{on}") for w, on in variants)
     assert "chain_bds 0.89 0.89 to 0.89 2 gains most: a" in report(*rows)
+
+
+def test_the_table_says_where_the_cores_work_is_assumed(report):
+    sampled, assumed = row(100.0, core_check="sampled"), row(200.0, core_check="assumed")
+    assert not any("assumed" in line for line in report(sampled))
+    assert "The cores' work is assumed: no machine code was run." in report(assumed)
+    mixed = report(sampled, assumed)
+    assert "200.0" in mixed[mixed.index("assumed") - 1]

@@ -6,8 +6,9 @@ import pytest
 from npubench.npu import core, locks
 from npubench.npu.access import Write
 from npubench.npu.switch import Port
+from npubench.simulator import diagnosis
 from npubench.simulator.errors import DeadlockError, SimulationError, UnboundError
-from npubench.simulator.load import running
+from npubench.simulator.load import running, script
 from tests.simulator.handmade import WRITE
 from tests.simulator.programmed import (
     FIRST,
@@ -176,7 +177,9 @@ def test_a_fault_names_the_tile_and_the_address(work, message, monkeypatch):
         one_core(for_ever(between_locks(work))).move().run()
 
 
-def test_a_core_that_only_juggles_its_locks_has_run_away():
+def test_a_core_that_only_juggles_its_locks_has_run_away(monkeypatch):
+    monkeypatch.setattr(script, "_WORK_ALWAYS_ALLOWED", 1 << 20)
+    monkeypatch.setattr(diagnosis, "_CIRCLING_WORK", 1 << 19)
     with pytest.raises(SimulationError, match=r"core of tile \(0,2\), at 0x\w+, has run away"):
         one_core(for_ever(give(55) + take(55))).move().run()
 

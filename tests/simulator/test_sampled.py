@@ -7,12 +7,15 @@ import pandas as pd
 import pytest
 
 import npubench
+from npubench.matrix.plan import plan
 from npubench.npu.access import Write
 from npubench.npu.device import Tile
 from npubench.npu.dtypes import DType
 from npubench.npu.locks import set_lock
 from npubench.simulator.processor.core import Core
+from npubench.toolchains.builtin import Builtin
 from tests.simulator.programmed import ENDLESS, OWN, save_matmul, take
+from tests.toolchains.test_prebuilt import FILES, save
 
 pytestmark = pytest.mark.slow  # the interpreter has to be compiled
 
@@ -72,6 +75,19 @@ def test_our_own_kernel_is_sampled_however_often_it_is_repeated(repeats):
     )
 
 
+@pytest.mark.parametrize("kernel", ["native", "native_bfp16"])
+def test_the_code_says_whether_it_uses_block_floating_point(tmp_path, kernel):
+    keys = {"shape": "32x32x64", "dtype": "bf16", "device": "npu4"}
+    (case,) = plan({"workload": [{**keys, "grid": "1x1", "kernel": kernel}]}, {})[0].cases
+    design = Builtin().build(case)
+    save(tmp_path, design)  # as another compiler's
+    row = run({**keys, **FILES}, execute_cores=True)
+    is_coarse = kernel == "native_bfp16"
+    assert (row.status, row.kernel.endswith("bfp16")) == ("ok", is_coarse)
+    assert (row.max_abs_error > 0.01) == is_coarse
+    assert run({**keys, **FILES}).core_check == "sampled"
+
+
 def test_known_calls_are_passed_over(tmp_path, monkeypatch):
     skipped, skip_call = [], Core.skip_call
     monkeypatch.setattr(Core, "skip_call", lambda core: (skipped.append(1), skip_call(core)))
@@ -98,6 +114,7 @@ def test_damage_to_one_core_is_caught(tmp_path, damage, ours):
     old, new, status = DAMAGE[damage]
     row = run(save_matmul(tmp_path, edit=in_last_core(old, new), ours=ours))
     assert row.status == status, row.detail
+    assert row.core_check in ("sampled", "executed")
 
 
 def test_a_fault_that_comes_late_is_caught(tmp_path):

@@ -51,6 +51,8 @@ def test_cores_are_bound_from_their_bds(folder):
     save(folder, matmul())
     rows = run(**{**MATMUL, "block": ["4x8x8", "4x4x8"], "block_order": ["col", "row"]})
     assert list(rows.status) == ["ok", "mismatch", "mismatch", "mismatch"]
+    assert set(rows.core_check) == {"assumed"}
+    assert "not checked, since its cores hold no program" in rows.detail[0]
     assert set(rows.toolchain) == set(rows.compiler) == {"prebuilt"}
     assert rows.control_words[0] * 4 == (folder / "insts.bin").stat().st_size
     assert rows.grid.isna().all()

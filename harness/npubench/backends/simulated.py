@@ -74,14 +74,18 @@ class Simulator:
         return simulation_key(artifact, trials_key, profile, self.jitter, self.execute_cores)
 
     def _outcome(self, artifact: Artifact, trials: Sequence[Trial]) -> Outcome:
-        checker = Checker(artifact)
+        checker, machine = Checker(artifact), None
         try:
-            return self._simulate(artifact, trials, checker)
+            machine = self.machine(artifact)
+            return self._simulate(machine, artifact, trials, checker)
         except SimulationError as error:
             outcome = failure_of(error)
         except Exception as fault:
             outcome = Outcome.of_fault(fault)
-        return checker.with_evidence(outcome, trials) if outcome.status in FAILURES else outcome
+        if outcome.status not in FAILURES:
+            return outcome
+        core_check = machine.core_check if machine else None
+        return checker.with_evidence(outcome, trials).adding({"core_check": core_check})
 
     def profile_for(self, device: str) -> Profile:
         if isinstance(self.profile, Profile):
@@ -93,9 +97,10 @@ class Simulator:
         binaries = artifact.xclbin, artifact.insts
         return Machine(*binaries, profile, self.jitter, artifact.binding, self.execute_cores)
 
-    def _simulate(self, artifact: Artifact, trials: Sequence[Trial], checker: Checker) -> Outcome:
+    def _simulate(
+        self, machine: Machine, artifact: Artifact, trials: Sequence[Trial], checker: Checker
+    ) -> Outcome:
         """Every trial runs on the one loaded machine, which shows that it can run again."""
-        machine = self.machine(artifact)
         machine.prepare()
         launches, seconds = [], []
         for trial in trials:

@@ -88,6 +88,10 @@ class Casting:
         self._cannot_run: CannotRunError | None = None
         self._cast: Cast | None = None
 
+    @property
+    def check(self) -> CoreCheck | None:
+        return self._cast.check if self._cast else None
+
     def rule_out(self, reason: NotSampledError | CannotRunError) -> None:
         self._cast = None
         if isinstance(reason, NotSampledError):

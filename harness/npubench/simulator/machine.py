@@ -120,6 +120,11 @@ class Machine:
         self._array: Array | None = None
         self._launches = 0  # since the design was loaded
 
+    @property
+    def core_check(self) -> CoreCheck | None:
+        """How the cores were simulated in the latest launch, also if that failed."""
+        return self._casting.check
+
     def prepare(self) -> None:
         """Loads the interpreter, which may first be compiled, if the design has code for it."""
         for write in self._commands:

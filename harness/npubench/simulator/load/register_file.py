@@ -54,7 +54,7 @@ class RegisterFile:
         self.memory: dict[int, int] = {}  # what the CDO stores, by word of the engine's memory
         self.pushes: dict[Channel, int] = {}
         self.rings: dict[Channel, range] = {}  # the descriptors of the CDO's endless tasks
-        self._programs: dict[Tile, dict[int, int]] = {}  # by word
+        self._programs: dict[Tile, bytearray] = {}
         self.token_channels: dict[Channel, None] = {}  # that give tokens or are waited for
         self.untraced: dict[Channel, None] = {}  # whose tasks are left out
         self._bds: dict[Slot, tuple[int, ...]] = {}
@@ -77,9 +77,7 @@ class RegisterFile:
 
     def program(self, tile: Tile) -> bytes:
         """What the CDO puts in a core's program memory, up to the last word that it writes."""
-        words = self._programs.get(tile, {})
-        filled = [words.get(index, 0) for index in range(max(words, default=-1) + 1)]
-        return struct.pack(f"<{len(filled)}I", *filled)
+        return bytes(self._programs.get(tile, b""))
 
     def launch(self, operations: Iterable[txn.Instruction], sizes: Sequence[int]) -> Script:
         """The script of one launch on buffers of these sizes in bytes."""
@@ -125,6 +123,10 @@ class RegisterFile:
             if role is Role.BD and word == 0 and len(access.data) == bd.LAYOUTS[tile.kind].words:
                 self._write_bd((tile, number), access.data, replaces_address=True)
                 return
+            fits = (number + len(access.data)) * WORD <= core.PROGRAM_BYTES
+            if role is Role.PROGRAM and fits and not self._loaded:
+                self._write_program(tile, number, access.data)
+                return
             for index, value in enumerate(access.data):
                 self._write(access.address + WORD * index, value)
 
@@ -167,11 +169,17 @@ class RegisterFile:
         elif role is Role.MEMORY:
             self.memory[memory_start(tile) + number] = value
         elif role is Role.PROGRAM:
-            self._programs.setdefault(tile, {})[number] = value
+            self._write_program(tile, number, (value,))
         else:
             self.registers[address] = value
             if role is Role.CHANNEL_CONTROL and at.channel in self.pushes:
                 self._check_control(at.channel, f"{at.channel}", is_changing=self._loaded)
+
+    def _write_program(self, tile: Tile, start: int, words: Sequence[int]) -> None:
+        code = self._programs[tile] = self._programs.get(tile, bytearray()).ljust(
+            start * WORD, b"\0"
+        )
+        code[start * WORD : (start + len(words)) * WORD] = struct.pack(f"<{len(words)}I", *words)
 
     def _bd_words(self, slot: Slot) -> tuple[int, ...]:
         return self._bds.get(slot) or (0,) * bd.LAYOUTS[slot[0].kind].words
