@@ -20,10 +20,8 @@ _UNREAD = ("flags", "carry")
 _LOCK_ORDER = Access("", "locks", 1, None)
 # No public program takes these instructions' registers to the tables' limits, so they get a cycle
 # to spare. They are given by how the mnemonic starts, and by the registers' families.
-_CAUTIOUS: dict[str, dict[str, tuple[str, ...]]] = {
-    "AIE2": {"vlda.ups": ("acc",), "vldb": ("p", "m"), "vsrs": ("wl",), "vclr": ("acc",)},
-    "AIE2P": {"vsrs": ("wl",)},
-}
+_CAUTIOUS = {"AIE2P": {"vmac": "r", "vsrs": "wl"}}
+_CAUTIOUS["AIE2"] = {**_CAUTIOUS["AIE2P"], "vlda.ups": "acc", "vldb": "p m", "vclr": "acc"}
 
 
 class Choice(NamedTuple):
@@ -123,7 +121,8 @@ class _History:
                 needed.append((writer, earlier.access.stage - write.access.stage + 1 + write.spare))
             for part in write.parts:
                 for reader, read in self._readers[part]:
-                    needed.append((reader, 1 - distance(write.access, read.access) + write.spare))
+                    spare = max(write.spare, read.spare)
+                    needed.append((reader, 1 - distance(write.access, read.access) + spare))
         return dict(sorted(needed))  # which keeps the most cycles for each operation
 
     def _last_writes(self, operand: _Operand) -> list[tuple[int, _Operand]]:
@@ -140,7 +139,7 @@ def _operands(isa: InstructionSet, operation: Operation) -> tuple[list[_Operand]
     choice = choices(isa, operation)[0]
     instruction = choice.instruction
     mnemonic, table = instruction.form.mnemonic, _CAUTIOUS[isa.name]
-    cautious = next((table[start] for start in table if mnemonic.startswith(start)), ())
+    cautious = next((table[start].split() for start in table if mnemonic.startswith(start)), [])
     reads, writes = (
         [
             _Operand(each, isa.registers[each.register].parts, family(each.register) in cautious)
