@@ -1,6 +1,7 @@
 """One core with its neighbours' memories, and nothing else of the array."""
 
 import numpy as np
+import pytest
 
 from npubench.npu.device import DEVICES
 from npubench.npu.isa import assemble, instruction_set
@@ -10,6 +11,7 @@ from npubench.simulator.processor.program import Program
 AIE2, AIE2P = instruction_set(DEVICES["npu1"]), instruction_set(DEVICES["npu4"])
 SOUTH, WEST, NORTH, OWN = 0x40000, 0x50000, 0x60000, 0x70000
 WINDOW_WORDS = 0x4000
+both = pytest.mark.parametrize("isa", [AIE2, AIE2P], ids=["AIE2", "AIE2P"])
 
 
 class Rig:

@@ -16,9 +16,12 @@ from npubench.simulator.processor.program import Program
 from npubench.simulator.processor.state import (
     BUNDLE,
     CORE,
+    DATA_START,
     OPERATION,
     PIPELINE,
     VECTOR,
+    WINDOW_SHIFT,
+    WINDOWS,
     WORD_MASK,
     WRITE,
     Fault,
@@ -101,7 +104,9 @@ class Core:
         self._is_done = False
         self._attach(np.zeros(1, CORE), memory, written)
         self._layout.reset(self._state["u4"][0])
-        self._state["windows"] = [4 * start for start in windows]
+        self._state["windows"] = -1
+        first = DATA_START >> WINDOW_SHIFT
+        self._state["windows"][0, first : first + WINDOWS] = [4 * start for start in windows]
         self._state["split_banks"] = program.isa.name == "AIE2"
         self._state["unwritten_pc"] = self._misaligned_pc = -1
         self._stack_limit = sys.maxsize

@@ -1,6 +1,7 @@
 """A core's program, lowered bundle by bundle as it is reached."""
 
 import threading
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +21,7 @@ class _Table:
         self.rows: NDArray[np.void] = np.zeros(256, dtype)
         self.count = 0
 
-    def extend(self, rows: list[tuple[int, ...]]) -> tuple[int, int]:
+    def extend(self, rows: Sequence[tuple[int, ...]]) -> tuple[int, int]:
         start, end = self.count, self.count + len(rows)
         if end > len(self.rows):
             self.rows = np.concatenate([self.rows, np.zeros(end, self.rows.dtype)])
@@ -45,12 +46,15 @@ class Program:
             raise CoreFault.off_program(previous_pc, pc, self.text(previous_pc))
         with self._lowering:
             entry = self.bundles[pc // 2]
-            if not entry["size"]:
+            if not entry["length"]:
                 bundle = self._decode(pc)
                 builder = self._lowered(bundle, pc)
-                operations = self.operations.extend(builder.operations + builder.updates)
-                self.bundles[pc // 2] = (0, *operations, *self.writes.extend(builder.writes))
-                entry["size"] = bundle.size  # last, since it tells a running core to go ahead
+                operations = builder.operations + builder.updates
+                first, delayed = self.operations.extend([o for o in operations if not o.delay])
+                _, end = self.operations.extend([o for o in operations if o.delay])
+                writes = self.writes.extend(builder.writes)
+                self.bundles[pc // 2] = (0, first, delayed, end, *writes)
+                entry["length"] = bundle.size  # last, since it tells a running core to go ahead
 
     def text(self, pc: int) -> str:
         return str(self._decode(pc)) if pc < len(self.code) else ""
@@ -69,7 +73,7 @@ class Program:
             raise CoreFault(Fault.UNDECODABLE, pc, pc, "", error.reason) from None
 
     def _lowered(self, bundle: Bundle, pc: int) -> Builder:
-        builder = Builder(self.isa, pc)
+        builder = Builder(self.isa, bundle, pc)
         for instruction in bundle.instructions:
             is_call = instruction.form.flow is Flow.CALL
             try:

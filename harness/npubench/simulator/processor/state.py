@@ -21,16 +21,16 @@ WORD_MASK = (1 << 32) - 1
 # Data memory as a core sees it: the south, west and north neighbours', and then its own.
 DATA_START = 0x40000
 WINDOWS = 4
-WINDOW_BYTES = 0x10000
-BANK_BYTES = 0x4000
+WINDOW_SHIFT, BANK_SHIFT = 16, 14
+WINDOW_BYTES = 1 << WINDOW_SHIFT
 PROGRAM_BYTES = 0x4000
 READ, WRITTEN = 1, 2  # flags in `touched`
 
 # The places that the interpreter itself knows. `lowering/registers.py` lays out the rest.
 ZEROS = 0  # as many as the largest operand
-WORK = 512  # scratch space within one micro-operation
-ONE, SP, LS, LE, LC = range(1024, 1044, 4)
-REGISTERS = 1088
+WORK, FORWARDED_A, FORWARDED_B = 512, 768, 1024  # scratch space within one micro-operation
+ONE, SP, LS, LE, LC = range(1280, 1300, 4)
+REGISTERS = 1344
 FRAMES = 8192  # a place from here on is within its bundle's frame
 FRAME_BYTES = 49 * 64  # an odd number of cache lines, so that frames do not evict one another
 FILE_BYTES = FRAMES + PIPELINE * FRAME_BYTES
@@ -40,32 +40,31 @@ WRAP_STEP, LAST_COUNT, STEP, COUNT = range(0, 16, 4)
 
 
 class Op(IntEnum):
-    """The micro-operations. `units/pipeline.py` shows which operands each takes."""
+    """The micro-operations. `units/execute.py` shows which operands each takes."""
 
-    COPY = 0
-    FORWARD = 1
-    SCALAR = 2
-    SCALAR_FLOAT = 3
-    ADVANCE = 4
-    ADVANCE_PATTERN = 5
-    LOAD = 6
-    STORE = 7
-    LOAD_UNALIGNED = 8
-    STORE_UNALIGNED = 9
-    LOOK_UP = 10
-    JUMP = 11
-    REQUEST = 12
-    LANEWISE = 13
-    SHUFFLE = 14
-    SHIFT = 15
-    BROADCAST = 16
-    EXTRACT = 17
-    INSERT = 18
-    WIDEN = 19
-    NARROW = 20
-    CONVERT = 21
-    MULTIPLY = 22
-    ACCUMULATE = 23
+    LOAD = 0
+    STORE = 1
+    COPY = 2
+    SCALAR = 3
+    SCALAR_FLOAT = 4
+    ADVANCE = 5
+    ADVANCE_PATTERN = 6
+    LOAD_UNALIGNED = 7
+    STORE_UNALIGNED = 8
+    LOOK_UP = 9
+    JUMP = 10
+    REQUEST = 11
+    LANEWISE = 12
+    SHUFFLE = 13
+    SHIFT = 14
+    BROADCAST = 15
+    EXTRACT = 16
+    INSERT = 17
+    WIDEN = 18
+    NARROW = 19
+    CONVERT = 20
+    MULTIPLY = 21
+    ACCUMULATE = 22
 
 
 class Kind(IntEnum):
@@ -118,33 +117,38 @@ def _fields(names: str, kind: type) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
 
-# `delay` counts cycles from the bundle's issue. `result` and `a` to `f` are places.
+# `delay` counts cycles from the bundle's issue. `result` and `a` to `f` are places. `a` and `b` may
+# be read through a bypass, which is a bit or else 0, and then their sizes follow it.
 OPERATION = _record(
-    *_fields("op delay result a b c d e f", np.uint16), *_fields("constant size mode pc", np.int32)
+    *_fields("op delay result a b c d e f bypass a_bypassed b_bypassed length pc", np.uint16),
+    *_fields("constant mode", np.int32),
 )
-# `mask` keeps the bits that a scalar register has. `bypass` is 0 if the write has none.
-WRITE = _record(*_fields("to source size bypass delay", np.uint16), ("mask", np.uint32))
-BUNDLE = _record(*_fields("size first_operation end_operation first_write end_write", np.uint32))
+# `source` is in the frame. `mask` keeps the bits that a scalar register has.
+WRITE = _record(*_fields("to source length bypass delay", np.uint16), ("mask", np.uint32))
+BUNDLE = _record(
+    *_fields("length first_operation first_delayed end_operation first_write end_write", np.uint32)
+)
 
-_MOST_IN_A_CYCLE = 64
+_MOST_IN_A_CYCLE = 120
 _DUE = _record(
-    *_fields("operation_count write_count jumps target jump_kind return_address", np.int64),
-    ("operations", np.uint32, (_MOST_IN_A_CYCLE,)),
-    ("writes", WRITE, (_MOST_IN_A_CYCLE,)),
+    *_fields("jumps target jump_kind return_address", np.int64),
+    *_fields("operation_count write_count bypasses", np.uint32),
+    ("operations", np.uint32, (_MOST_IN_A_CYCLE,)),  # rows of the program's tables
+    ("writes", np.uint32, (_MOST_IN_A_CYCLE,)),
 )
 _VIEWS = "u1 i1 u2 i2 u4 i4 i8 f4 f8"  # of the file, named for their lanes' types
 _STATE = _record(
     ("file", np.uint8, (FILE_BYTES,)),
     ("integers", np.int64, (2, MAX_LANES)),  # operands, unpacked
-    ("reals", np.float64, (3, MAX_LANES)),
+    ("reals", np.float64, (2, MAX_LANES)),
     *_fields("pc previous_pc cycle bundles stalls multiplies depth watch_depth", np.int64),
     *_fields("fault fault_pc fault_value fault_size", np.int64),
     *_fields("stack_limit strict_reads unwritten_pc unwritten_address tracing", np.int64),
     *_fields("misaligned_pc misaligned_address misaligned_size", np.int64),  # of the first vector
     *_fields("split_banks banks_once banks_twice conflicts request_count draining", np.int64),
     ("requests", np.int64, (8, 4)),  # kind, target, value, place of the data
-    ("windows", np.int64, (WINDOWS,)),  # in bytes
-    ("bank_accesses", np.int64, (WINDOWS * WINDOW_BYTES // BANK_BYTES,)),
+    ("windows", np.int64, ((POINTER_MASK >> WINDOW_SHIFT) + 1,)),  # in bytes, or negative
+    ("bank_accesses", np.int64, (WINDOWS * WINDOW_BYTES >> BANK_SHIFT,)),
     ("due", _DUE, (PIPELINE,)),  # indexed by cycle
     ("touched", np.uint8, (WINDOWS * WINDOW_BYTES // 4,)),
 )

@@ -1,15 +1,15 @@
 """Collects a bundle's micro-operations and writes, each in the cycle that its form gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from npubench.npu.isa import Access, Instruction, InstructionSet
+from npubench.npu.isa import Bundle, Instruction, InstructionSet
 from npubench.simulator.processor import state
 from npubench.simulator.processor.lowering.registers import layout_of
 from npubench.simulator.processor.state import FRAME_BYTES, FRAMES, VECTOR, WORD_MASK, Op
 from npubench.simulator.processor.units.scalar import Scalar
 
-_BYPASSES = (None, "move", "vector")
+_BYPASSES = (None, "move", "vector")  # each index is a bit of its own
 _KEPT_STATUS = ("srcarry", "srss0")  # the other status registers are not computed
 
 
@@ -33,15 +33,37 @@ ZERO = Value(state.ZEROS, 4)
 ONE = Value(state.ONE, 4)
 
 
+class Operation(NamedTuple):
+    """A row of `state.OPERATION`."""
+
+    op: Op
+    delay: int
+    result: int
+    a: int = state.ZEROS
+    b: int = state.ZEROS
+    c: int = state.ZEROS
+    d: int = state.ZEROS
+    e: int = state.ZEROS
+    f: int = state.ZEROS
+    bypass: int = 0
+    a_bypassed: int = 0
+    b_bypassed: int = 0
+    length: int = 0
+    pc: int = 0
+    constant: int = 0
+    mode: int = 0
+
+
 class Builder:
     """Of one bundle."""
 
-    def __init__(self, isa: InstructionSet, pc: int) -> None:
+    def __init__(self, isa: InstructionSet, bundle: Bundle, pc: int) -> None:
         self.isa = isa
+        self.bundle = bundle
         self.pc = pc
         self.layout = layout_of(isa)
-        self.operations: list[tuple[int, ...]] = []
-        self.updates: list[tuple[int, ...]] = []  # change a pointer in place, after all else
+        self.operations: list[Operation] = []
+        self.updates: list[Operation] = []  # change a pointer in place, after all else
         self.writes: list[tuple[int, ...]] = []
         self._frame_end = FRAMES
 
@@ -101,14 +123,14 @@ class Lowering:
         )
         at = joined.at
         for value in values:
-            op = Op.FORWARD if value.bypass else Op.COPY
-            self._emit(op, value.delay, at, [value], 0, value.size, value.bypass)
+            copy = self._operation(Op.COPY, value.delay, at, [value], size=value.size)
+            self.builder.operations.append(copy)
             at += value.size
         return joined
 
     def held(self, value: Value) -> Value:
-        """Safe from writes to its register."""
-        return self.join(value) if state.ONE < value.at < FRAMES else value
+        """In the frame, where no write to a register changes it."""
+        return self.join(value) if value.at < FRAMES else value
 
     def compute(
         self,
@@ -123,10 +145,12 @@ class Lowering:
         """Runs when its last operand is read, but no sooner than `delay` cycles after issue."""
         delay = max([delay, *(operand.delay for operand in operands)])
         ready = [
-            self.held(each) if each.bypass or each.delay < delay else each for each in operands
+            self.held(each) if each.delay < delay and each.at > ONE.at else each
+            for each in operands
         ]
         result = self.builder.allocate(result_size, delay)
-        self._emit(op, delay, result.at, ready, constant, size, mode)
+        operation = self._operation(op, delay, result.at, ready, constant, size, mode)
+        self.builder.operations.append(operation)
         return result
 
     def scalar(
@@ -138,11 +162,11 @@ class Lowering:
         return self.scalar(Scalar.ADD, ZERO, constant=value)
 
     def update(self, op: Op, *operands: Value, constant: int = 0) -> None:
-        self.builder.updates.append(self._operation(op, 0, 0, list(operands), constant, 0, 0))
+        self.builder.updates.append(self._operation(op, 0, 0, operands, constant))
 
     def write(self, operand: str, value: Value) -> None:
         """A value that is shorter than its register is filled up with zeros."""
-        access: Access = self._writes[operand]
+        access = self._writes[operand]
         layout, name = self.builder.layout, self.register(operand)
         missing = self.size(operand) - value.size
         value = self.join(value, ZERO.part(0, missing)) if missing > 0 else self.held(value)
@@ -153,18 +177,32 @@ class Lowering:
             self.builder.writes.append(write)
             source += size
 
-    def _emit(
-        self, op: Op, delay: int, result: int, operands: list[Value], *parameters: int
-    ) -> None:
-        self.builder.operations.append(self._operation(op, delay, result, operands, *parameters))
+    def is_only_reader(self, operand: str) -> bool:
+        """Whether nothing else in the bundle reads that register."""
+        reads = (access for each in self.builder.bundle.instructions for access in each.reads)
+        return sum(access.register == self.instruction[operand] for access in reads) == 1
 
     def _operation(
-        self, op: Op, delay: int, result: int, operands: list[Value], *parameters: int
-    ) -> tuple[int, ...]:
-        constant, size, mode = parameters
-        places = [operand.at for operand in operands] + [state.ZEROS] * (6 - len(operands))
-        signed = (constant + (1 << 31) & WORD_MASK) - (1 << 31)
-        return op, delay, result, *places, signed, size, mode, self.builder.pc
+        self,
+        op: Op,
+        delay: int,
+        result: int,
+        operands: Sequence[Value],
+        constant: int = 0,
+        size: int = 0,
+        mode: int = 0,
+    ) -> Operation:
+        a, b, *others = *operands, ZERO, ZERO
+        assert not any(other.bypass for other in others)
+        return Operation(op, delay, result, *(operand.at for operand in operands))._replace(
+            bypass=a.bypass | b.bypass,
+            a_bypassed=a.size if a.bypass else 0,
+            b_bypassed=b.size if b.bypass else 0,
+            length=size,
+            pc=self.builder.pc,
+            constant=(constant + (1 << 31) & WORD_MASK) - (1 << 31),
+            mode=mode,
+        )
 
 
 Rule = Callable[[Lowering], None]

@@ -17,13 +17,14 @@ from npubench.simulator.processor.units.convert import Conversion
 
 BFP16_BYTES = VECTOR + 8
 _UNDOUBLED_BITS = {"2x": (16, 32), "4x": (8, 32), "": (4, 8)}
+_WIDENS = {"ups": True, "unpack": True, "srs": False, "srsm": False, "pack": False}
 _FUNCTIONS = {"exp2": Conversion.EXP2, "tanh": Conversion.TANH}
 
 
 def converted(this: Lowering, value: Value, kind: str, *types: str) -> Value:
     """`kind` and `types` are words of the mnemonic, such as `ups`, `s32` and `s8`."""
-    if kind in ("ups", "unpack", "srs", "srsm", "pack"):
-        return _resized(this, value, kind.startswith("u"), types)
+    if kind in _WIDENS:
+        return _resized(this, value, _WIDENS[kind], types)
     if kind == "floor":
         if this.has("half"):
             value = value.part(this.number("half")[1] * VECTOR // 2, VECTOR // 2)

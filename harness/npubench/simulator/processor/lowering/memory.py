@@ -40,19 +40,26 @@ def access(this: Lowering) -> None:
         addresses = this.read("src").part(16 * (words[1] == "hi"), 16)
         this.write("dst", this.compute(Op.LOOK_UP, 32, addresses, size=_ENTRY_BYTES[words[0]]))
         return
-    pointer, (offset, constant), size = this.read("ptr"), this.number("offset"), memory.bytes
-    if memory.store:
-        value = this.read("src")
-        if words and this.name == "vst":
-            value = converted(this, value, *words)
-        delay = memory.store - _MEMORY_STAGE
-        this.compute(Op.STORE, 0, pointer, offset, value, constant=constant, size=size, delay=delay)
-    else:
-        value = this.compute(Op.LOAD, max(size, 4), pointer, offset, constant=constant, size=size)
+    size, delay = memory.bytes, (memory.store or _MEMORY_STAGE) - _MEMORY_STAGE
+    value = this.read("src", ZERO)
+    if words and this.name == "vst":
+        value = converted(this, value, *words)
+    # For speed, an access moves its own pointer where nothing could tell the difference.
+    steps = this.form.mode in (Mode.POST_IMM, Mode.POST_REG)
+    steps = steps and not delay and this.is_only_reader("ptr")
+    offset, constant = this.number("offset")
+    step, stride = this.number("step") if steps else (ZERO, 0)
+    op, result_size = (Op.STORE, 0) if memory.store else (Op.LOAD, size)
+    operands = this.read("ptr"), offset, value, step
+    loaded = this.compute(
+        op, result_size, *operands, constant=constant, size=size, mode=stride, delay=delay
+    )
+    if not steps:
+        move_pointer(this)
+    if op is Op.LOAD:
         if words:
-            value = extended(this, value, *words) if size < 4 else converted(this, value, *words)
-        this.write("dst", value)
-    move_pointer(this)
+            loaded = extended(this, loaded, *words) if size < 4 else converted(this, loaded, *words)
+        this.write("dst", loaded)
 
 
 def through_fifo(this: Lowering) -> None:
@@ -93,4 +100,4 @@ def _push(this: Lowering, position: Value, size: int, conversion: list[str]) -> 
     assert this.form.memory and this.form.memory.store
     value = converted(this, this.read("src"), *conversion) if conversion else this.read("src")
     delay = this.form.memory.store - _MEMORY_STAGE
-    this.compute(Op.STORE_UNALIGNED, 0, position, ZERO, value, size=size, delay=delay)
+    this.compute(Op.STORE_UNALIGNED, 0, position, value, size=size, delay=delay)

@@ -1,5 +1,6 @@
 """Where each register of an instruction set lies in the file."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from npubench.simulator.processor.state import FRAMES, LC, LE, LS, ONE, REGISTER
 
 _KNOWN_TO_THE_INTERPRETER = {"sp": SP, "ls": LS, "le": LE, "lc": LC}
 _SET_AT_RESET = ("crscden", "crmcden", "sign1")
-_SHIFT_BITS = 6  # of s0 to s3
+# The control registers that have fewer bits than a word, by their names.
+_FEWER_BITS = {r"s\d": 6, "crrnd": 4, "crsat": 2, r".*(sign\d?|mode|size|den|carry)": 1}
 
 
 class Run(NamedTuple):
@@ -39,15 +41,19 @@ class Layout:
             for name, register in registers.items()
         }
         self.masks = {
-            name.lower(): (1 << min(each.bits, 32)) - 1 for name, each in registers.items()
+            name.lower(): _mask(name.lower(), each.bits) for name, each in registers.items()
         }
-        self.masks |= {f"s{number}": (1 << _SHIFT_BITS) - 1 for number in range(4)}
 
     def reset(self, words: NDArray[np.uint32]) -> None:
         words[ONE // 4] = 1
         for name, runs in self.runs.items():
             if name.endswith(_SET_AT_RESET):
                 words[runs[0].at // 4] = 1
+
+
+def _mask(name: str, bits: int) -> int:
+    fewer = (count for pattern, count in _FEWER_BITS.items() if re.fullmatch(pattern, name))
+    return (1 << next(fewer, min(bits, 32))) - 1
 
 
 def _merged(parts: list[Run]) -> list[Run]:

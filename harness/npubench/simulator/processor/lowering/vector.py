@@ -60,21 +60,21 @@ def _lanewise(this: Lowering) -> None:
         this.write("mask", result.part(VECTOR, 8))
 
 
-def _shuffled(this: Lowering, source: Value) -> Value:
+def _shuffled(this: Lowering, a: Value, b: Value = ZERO) -> Value:
+    size = VECTOR if b is ZERO else 2 * VECTOR
     modes = _AIE2_SHUFFLES if this.is_aie2 else _AIE2P_SHUFFLES
-    return this.compute(Op.SHUFFLE, VECTOR, source, this.read("mode"), size=source.size, mode=modes)
+    return this.compute(Op.SHUFFLE, VECTOR, a, b, this.read("mode"), size=size, mode=modes)
 
 
 def _shuffle(this: Lowering) -> None:
     if this.size("a") != VECTOR:  # with exponents
         raise UnsupportedError
-    this.write("dst", _shuffled(this, this.join(this.read("a"), this.read("b"))))
+    this.write("dst", _shuffled(this, this.read("a"), this.read("b")))
 
 
 def _shift(this: Lowering) -> None:
-    joined = this.join(this.read("a"), this.read("b"))
-    shifted = this.compute(Op.SHIFT, VECTOR, joined, this.read("shift"), this.read("pre", ZERO))
-    this.write("dst", shifted)
+    operands = this.read("a"), this.read("b"), this.read("shift"), this.read("pre", ZERO)
+    this.write("dst", this.compute(Op.SHIFT, VECTOR, *operands))
 
 
 def _broadcast(this: Lowering) -> None:

@@ -5,20 +5,18 @@ from enum import IntEnum
 
 import numpy as np
 
-from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.processor.state import VECTOR, WORK
 from npubench.simulator.processor.units.file import (
-    bf16_to_float32,
     pack,
     refuse,
     set_word,
     sign_extended,
     unpack,
-    unpack_bf16,
-    wide,
     word,
 )
+from npubench.simulator.processor.units.jit import Record, compiled, inlined, wide
 from npubench.simulator.processor.units.scalar import saturated_word
+from npubench.simulator.processor.units.simd import bf16_8, put
 
 _MAX_SHIFT = 59
 _INFINITY = 0x7F80_0000
@@ -50,7 +48,7 @@ class Conversion(IntEnum):
     TANH = 5
 
 
-@compiled
+@inlined
 def _rounded(value: int, shift: int, mode: int) -> int:
     below = value >> shift
     rest, half = value - (below << shift), (1 << shift) >> 1
@@ -94,14 +92,14 @@ def widen(
     doubled: int,
     saturation: int,
 ) -> None:
-    """From `size` bytes of lanes of `mode` bits to `constant` bits, or twice both if `doubled`."""
+    """From `length` bytes of lanes of `mode` bits to `constant` bits. `doubled` doubles both."""
     narrow_bits, bits = wide(operation.mode) << doubled, wide(operation.constant) << doubled
-    count = 8 * operation.size // narrow_bits
+    count = 8 * operation.length // narrow_bits
     lanes = core.integers[0]
     if shift > _MAX_SHIFT:
         refuse(core, shift)
         return
-    unpack(core, lanes, source, count, narrow_bits, signed)
+    unpack(core, 0, source, count, narrow_bits, signed)
     if shift:
         room = max(bits - shift, 1)
         for i in range(count):
@@ -111,7 +109,7 @@ def widen(
             else:
                 most = ~(wide(-1) << (bits - 1))
                 lanes[i] = most if lanes[i] > 0 else ~most
-    pack(core, result, lanes, count, bits)
+    pack(core, result, count, bits)
 
 
 @compiled
@@ -128,10 +126,10 @@ def narrow(
 ) -> None:
     """The reverse of `widen`."""
     narrow_bits, bits = wide(operation.mode) << doubled, wide(operation.constant) << doubled
-    count = 8 * operation.size // bits
+    count = 8 * operation.length // bits
     lanes = core.integers[0]
     _check_rounding(core, rounding)
-    unpack(core, lanes, source, count, bits, signed or bits >= 32)  # accumulators are signed
+    unpack(core, 0, source, count, bits, signed or bits >= 32)  # accumulators are signed
     if shift > _MAX_SHIFT:  # 60 to 63 stand for -4 to -1
         for i in range(count):
             lanes[i] = _saturated(lanes[i], _MAX_SHIFT, True, saturation) << (64 - shift)
@@ -140,7 +138,7 @@ def narrow(
         for i in range(count):
             value = _rounded(lanes[i], shift, rounding)
             lanes[i] = _saturated(value, narrow_bits, signed, saturation)
-    pack(core, result, lanes, count, narrow_bits)
+    pack(core, result, count, narrow_bits)
 
 
 @compiled
@@ -186,10 +184,12 @@ def _to_bfp16(core: Record, result: int, source: int, rounding: int) -> None:
 def convert(core: Record, kind: int, result: int, source: int, count: int, control: int) -> None:
     """`control` is the rounding mode, or the number of bits that an int32 has after its point."""
     if kind == Conversion.BF16_TO_FLOAT32.value:
-        bf16_to_float32(core, result, source, count)
+        for i in range(0, count, 8):
+            put(core.f4, (result >> 2) + i, bf16_8(core.u2, (source >> 1) + i))
     elif kind == Conversion.BF16_TO_INT32.value:
         lanes, scale = core.reals[0], math.ldexp(1.0, sign_extended(control, 6))
-        unpack_bf16(core, lanes, source, count)
+        for i in range(0, count, 8):
+            put(lanes, i, bf16_8(core.u2, (source >> 1) + i))
         for i in range(count):
             set_word(core, result + 4 * i, saturated_word(np.floor(lanes[i] * scale)))
     elif kind == Conversion.FLOAT32_TO_BFP16.value:
@@ -203,4 +203,4 @@ def convert(core: Record, kind: int, result: int, source: int, count: int, contr
             value = np.float64(core.f4[(source >> 2) + i])
             value = np.exp2(value) if kind == Conversion.EXP2.value else np.tanh(value)
             core.f4[(WORK >> 2) + i] = value
-        _to_bf16(core, result, WORK, count, wide(Rounding.HALF_TO_EVEN.value))
+        _to_bf16(core, result, WORK, count, Rounding.HALF_TO_EVEN.value)

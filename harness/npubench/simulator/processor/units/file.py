@@ -2,122 +2,92 @@
 
 from typing import Any
 
-import numpy as np
-
-from npubench.simulator.engine.jit import Record, compiled
-from npubench.simulator.processor.state import FRAMES, WORD_MASK, WORK, Fault
-from npubench.simulator.processor.units.simd import move_4, move_8, move_32
-
-# Under NUMBA_DISABLE_JIT=1 too, arithmetic on what this gives is 64 bits wide and wraps.
-wide: Any = np.int64
+from npubench.simulator.processor.state import FRAMES, WORD_MASK, Fault
+from npubench.simulator.processor.units.jit import Record, compiled, inlined, unsigned, wide
+from npubench.simulator.processor.units.simd import bytes_4, bytes_8, bytes_32, integers_8, put
 
 
-@compiled
+@inlined
 def place(offset: int, frame: int) -> int:
     return int(wide(offset) + (frame if offset >= FRAMES else 0))
 
 
-@compiled
+@inlined
 def word(core: Record, at: int) -> int:
-    return int(wide(core.u4[at >> 2]))
+    return int(wide(core.u4[unsigned(at >> 2)]))
 
 
-@compiled
+@inlined
 def set_word(core: Record, at: int, value: int) -> None:
-    core.u4[at >> 2] = value & WORD_MASK
+    core.u4[unsigned(at >> 2)] = value & WORD_MASK
 
 
-@compiled
+@inlined
 def sign_extended(value: int, bits: int) -> int:
     sign = 1 << (bits - 1)
     return ((value & (2 * sign - 1)) ^ sign) - sign
 
 
-@compiled
-def fail(core: Record, fault: int, value: int) -> None:
-    core.fault, core.fault_value = fault, value
-
-
-@compiled
+@inlined
 def refuse(core: Record, mode: int) -> None:
-    fail(core, Fault.UNSUPPORTED.value, mode)
+    core.fault, core.fault_value = Fault.UNSUPPORTED.value, mode
 
 
-@compiled
+@inlined
 def copy(to: Any, at: int, source: Any, start: int, size: int) -> None:
-    """Between arrays of bytes. A size above 32 is a multiple of it."""
-    if size == 4:
-        move_4(to, at, source, start)
-    elif size >= 32:
-        for offset in range(0, size, 32):
-            move_32(to, at + offset, source, start + offset)
+    """Between arrays of bytes. The size is 1, 2, 4, 8, 16 or a multiple of 32."""
+    if size >= 32:
+        while size > 0:
+            size -= 32
+            put(to, at + size, bytes_32(source, start + size))
+    elif size == 4:
+        put(to, at, bytes_4(source, start))
     elif size >= 8:
-        move_8(to, at, source, start)
-        move_8(to, at + size - 8, source, start + size - 8)
+        put(to, at, bytes_8(source, start))
+        put(to, at + size - 8, bytes_8(source, start + size - 8))
     elif size:
         to[at] = source[start]
         to[at + size - 1] = source[start + size - 1]
 
 
 @compiled
-def unpack(core: Record, lanes: Any, at: int, count: int, bits: int, signed: bool) -> None:
-    """Reads integers into an array of int64 or float64. `count` is a multiple of 8."""
-    if bits == 8:
-        for i in range(0, count, 8):
-            if signed:
-                move_8(lanes, i, core.i1, at + i)
-            else:
-                move_8(lanes, i, core.u1, at + i)
-    elif bits == 16:
-        for i in range(0, count, 8):
-            if signed:
-                move_8(lanes, i, core.i2, (at >> 1) + i)
-            else:
-                move_8(lanes, i, core.u2, (at >> 1) + i)
-    elif bits == 32:
-        for i in range(0, count, 8):
-            if signed:
-                move_8(lanes, i, core.i4, (at >> 2) + i)
-            else:
-                move_8(lanes, i, core.u4, (at >> 2) + i)
-    elif bits == 64:
-        for i in range(0, count, 8):
-            move_8(lanes, i, core.i8, (at >> 3) + i)
-    else:
+def unpack(core: Record, row: int, at: int, count: int, bits: int, signed: bool) -> None:
+    """Reads integers into a row of `core.integers`. `count` is a multiple of 8."""
+    lanes = core.integers[row]
+    if bits == 4:
         for i in range(count):
             nibble = wide(core.u1[at + (i >> 1)]) >> (4 * (i & 1)) & 15
             lanes[i] = sign_extended(nibble, 4) if signed else nibble
+        return
+    for i in range(0, count, 8):
+        if bits == 8:
+            eight = integers_8(core.i1, at + i) if signed else integers_8(core.u1, at + i)
+        elif bits == 16:
+            start = (at >> 1) + i
+            eight = integers_8(core.i2, start) if signed else integers_8(core.u2, start)
+        elif bits == 32:
+            start = (at >> 2) + i
+            eight = integers_8(core.i4, start) if signed else integers_8(core.u4, start)
+        else:
+            eight = integers_8(core.i8, (at >> 3) + i)
+        put(lanes, i, eight)
 
 
 @compiled
-def pack(core: Record, at: int, lanes: Any, count: int, bits: int) -> None:
-    """Writes the low bits of each int64."""
+def pack(core: Record, at: int, count: int, bits: int) -> None:
+    """Writes the low bits of each integer in the first row of `core.integers`."""
+    lanes = core.integers[0]
     if bits == 4:
         for i in range(count >> 1):
             core.u1[at + i] = (lanes[2 * i] & 15) | (lanes[2 * i + 1] & 15) << 4
         return
     for i in range(0, count, 8):
+        eight = integers_8(lanes, i)
         if bits == 8:
-            move_8(core.i1, at + i, lanes, i)
+            put(core.i1, at + i, eight)
         elif bits == 16:
-            move_8(core.i2, (at >> 1) + i, lanes, i)
+            put(core.i2, (at >> 1) + i, eight)
         elif bits == 32:
-            move_8(core.i4, (at >> 2) + i, lanes, i)
+            put(core.i4, (at >> 2) + i, eight)
         else:
-            move_8(core.i8, (at >> 3) + i, lanes, i)
-
-
-@compiled
-def bf16_to_float32(core: Record, to: int, at: int, count: int) -> None:
-    for i in range(0, count, 8):
-        move_8(core.u4, (to >> 2) + i, core.u2, (at >> 1) + i)
-    lanes = core.u4[to >> 2 :]
-    for i in range(count):
-        lanes[i] <<= 16
-
-
-@compiled
-def unpack_bf16(core: Record, lanes: Any, at: int, count: int) -> None:
-    bf16_to_float32(core, WORK, at, count)
-    for i in range(0, count, 8):
-        move_8(lanes, i, core.f4, (WORK >> 2) + i)
+            put(core.i8, (at >> 3) + i, eight)

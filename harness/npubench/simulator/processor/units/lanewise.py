@@ -2,9 +2,9 @@
 
 from enum import IntEnum
 
-from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.processor.state import VECTOR
-from npubench.simulator.processor.units.file import pack, unpack, wide, word
+from npubench.simulator.processor.units.file import pack, unpack, word
+from npubench.simulator.processor.units.jit import Record, compiled, wide
 
 BF16 = 1  # in place of a number of bits
 
@@ -83,12 +83,12 @@ def lanewise(
     core: Record, operation: Record, result: int, a: int, b: int, selector: int, signed: bool
 ) -> None:
     """The test's bits follow the vector in the result."""
-    floating = operation.size == BF16
-    bits = 16 if floating else wide(operation.size)
+    floating = operation.length == BF16
+    bits = 16 if floating else wide(operation.length)
     count = 8 * VECTOR // bits
     first, second = core.integers[0], core.integers[1]
-    unpack(core, first, a, count, bits, signed)
-    unpack(core, second, b, count, bits, signed)
+    unpack(core, 0, a, count, bits, signed)
+    unpack(core, 1, b, count, bits, signed)
     selection = wide(word(core, selector))
     if count > 32:
         selection |= wide(word(core, selector + 4)) << 32
@@ -99,5 +99,5 @@ def lanewise(
         first[i] = _apply(operation.mode, x, y, x_rank < y_rank, selection >> i & 1)
         if _holds(operation.constant, x_rank, y_rank):
             outcomes |= wide(1) << i
-    pack(core, result, first, count, bits)
+    pack(core, result, count, bits)
     core.i8[(result + VECTOR) >> 3] = outcomes

@@ -40,6 +40,7 @@ class Layout(IntEnum):
     BY_8X4 = 3
     BY_4X8 = 4
     BY_4X4 = 5
+    BY_2X8 = 6
 
 
 class Shape(NamedTuple):
@@ -95,10 +96,16 @@ _MODES: dict[Family, dict[tuple[int, int, int], tuple[int, int, Shape]]] = {
         (2, 3, 1): (BF16, BF16, _lanes(16, 2)),
     },
     Family.AIE2P_INTEGER: {
+        (0, 0, 0): (8, 4, _matrix(4, 16, 16)),
         (0, 1, 0): (8, 8, _matrix(8, 8, 8)),
+        (0, 1, 1): (8, 8, _lanes(64, 2)),
         (0, 1, 2): (8, 8, _convolution(8, 8, 8)),
         (0, 2, 0): (16, 8, _matrix(8, 4, 8)),
+        (0, 3, 0): (16, 16, _matrix(8, 2, 8)),
         (0, 3, 1): (16, 16, _lanes(64, 1)),
+        (1, 0, 0): (32, 16, _matrix(4, 2, 8)),
+        (1, 3, 0): (16, 16, _matrix(4, 4, 8)),
+        (1, 3, 1): (16, 16, _convolution(4, 4, 8)),
         (1, 3, 2): (16, 16, _lanes(32, 2)),
     },
     Family.AIE2P_BF16: {(2, 3, 1): (BF16, BF16, _lanes(64, 1))},

@@ -7,82 +7,116 @@ from typing import Any
 
 import numpy as np
 
-from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.processor.state import MAX_PRODUCTS, VECTOR, ZEROS
 from npubench.simulator.processor.units import modes
-from npubench.simulator.processor.units.file import refuse, set_word, unpack, unpack_bf16, wide
+from npubench.simulator.processor.units.file import refuse, set_word, unpack
+from npubench.simulator.processor.units.jit import Record, compiled, inlined, unsigned, wide
 from npubench.simulator.processor.units.modes import INDICES, SHAPES, Layout
 from npubench.simulator.processor.units.simd import (
-    move_8,
-    row_by_4x4,
-    row_by_4x8,
-    row_by_8x4,
-    row_by_8x8,
+    bf16_8,
+    integers_8,
+    multiply_add,
+    put,
+    reals_4,
+    reals_8,
 )
 
 PRODUCTS_BYTES = 8 * MAX_PRODUCTS  # in the result, the mode follows them
 _GROUP = 8
 _BFP16_SCALES = 2.0 ** (np.arange(256) - 133)
-_SMALLEST_NORMAL = float(np.finfo(np.float32).smallest_normal)
 
 
-@compiled
+@inlined
 def _unpack_operand(
-    core: Record, lanes: Any, at: int, size: int, count: int, bits: int, signed: bool
+    core: Record, row: int, at: int, size: int, count: int, bits: int, signed: bool
 ) -> None:
-    """A register of `size` bytes may hold fewer elements than the mode reads. The rest are 0."""
-    present = 8 * size // (16 if bits == modes.BF16 else bits) if count * 4 > size else count
+    """Into a row of `core.reals`. A mode may read more than `size` bytes, and then gets zeros."""
+    lanes = core.reals[row]
     if bits == modes.BF16:
-        unpack_bf16(core, lanes, at, min(count, present))
+        present = min(count, size >> 1)
+        for i in range(present >> 3):
+            put(lanes, 8 * i, bf16_8(core.u2, (at >> 1) + 8 * i))
+    elif bits == 8 and signed:
+        present = min(count, size)
+        for i in range(present >> 3):
+            put(lanes, 8 * i, reals_8(core.i1, at + 8 * i))
+    elif bits == 16 and signed:
+        present = min(count, size >> 1)
+        for i in range(present >> 3):
+            put(lanes, 8 * i, reals_8(core.i2, (at >> 1) + 8 * i))
     else:
-        unpack(core, lanes, at, min(count, present), bits, signed)
-    for i in range(present, count, 8):
-        move_8(lanes, i, core.f8, ZEROS)
+        present = min(count, 8 * size // bits)
+        unpack(core, 0, at, present, bits, signed)
+        for i in range(present >> 3):
+            put(lanes, 8 * i, reals_8(core.integers[0], 8 * i))
+    for i in range(present >> 3, count >> 3):
+        put(lanes, 8 * i, reals_8(core.f8, ZEROS))
 
 
 @compiled
 def _unpack_bfp16(
     core: Record, a: int, a_exponents: int, b: int, b_exponents: int, mode: int
 ) -> None:
-    left, right = core.reals[0], core.reals[1]
-    mantissas = core.reals[2]
-    unpack(core, left, a, VECTOR, 8, mode & modes.A_SIGNED != 0)
-    unpack(core, mantissas, b, VECTOR, 8, mode & modes.B_SIGNED != 0)
+    left, right, mantissas = core.reals[0], core.reals[1], core.integers[1]
+    unpack(core, 0, a, VECTOR, 8, mode & modes.A_SIGNED != 0)
+    unpack(core, 1, b, VECTOR, 8, mode & modes.B_SIGNED != 0)
     for group in range(_GROUP):
+        start = group * _GROUP
         a_scale = _BFP16_SCALES[core.u1[a_exponents + group]]
         b_scale = _BFP16_SCALES[core.u1[b_exponents + group]]
+        put(left, start, multiply_add(reals_8(core.integers[0], start), a_scale, 0.0))
         for i in range(_GROUP):
-            left[group * _GROUP + i] *= a_scale
-            right[i * _GROUP + group] = mantissas[group * _GROUP + i] * b_scale
+            right[i * _GROUP + group] = mantissas[start + i] * b_scale
 
 
-@compiled
+@inlined
+def _by_8_columns(core: Record, at: int, rows: int, terms: int) -> None:
+    left, right = core.reals[0], core.reals[1]
+    for row in range(rows):
+        total = reals_8(core.f8, ZEROS)
+        for term in range(terms):
+            total = multiply_add(reals_8(right, 8 * term), left[row * terms + term], total)
+        put(core.f8, at + 8 * row, total)
+
+
+@inlined
+def _by_4_columns(core: Record, at: int, rows: int, terms: int) -> None:
+    left, right = core.reals[0], core.reals[1]
+    for row in range(rows):
+        total = reals_4(core.f8, ZEROS)
+        for term in range(terms):
+            total = multiply_add(reals_4(right, 4 * term), left[row * terms + term], total)
+        put(core.f8, at + 4 * row, total)
+
+
+@inlined
 def _sum_products(core: Record, at: int, shape: Any) -> None:
     left, right = core.reals[0], core.reals[1]
     lanes, terms, layout = wide(shape[modes.LANES]), wide(shape[modes.TERMS]), shape[modes.LAYOUT]
     if layout == Layout.BY_8X8.value:
-        for row in range(lanes >> 3):
-            row_by_8x8(core.f8, at + 8 * row, left, 8 * row, right)
-    elif layout == Layout.BY_8X4.value:
-        for row in range(lanes >> 2):
-            row_by_8x4(core.f8, at + 4 * row, left, 8 * row, right)
+        _by_8_columns(core, at, lanes >> 3, 8)
     elif layout == Layout.BY_4X8.value:
-        for row in range(lanes >> 3):
-            row_by_4x8(core.f8, at + 8 * row, left, 4 * row, right)
+        _by_8_columns(core, at, lanes >> 3, 4)
+    elif layout == Layout.BY_2X8.value:
+        _by_8_columns(core, at, lanes >> 3, 2)
+    elif layout == Layout.BY_8X4.value:
+        _by_4_columns(core, at, lanes >> 2, 8)
     elif layout == Layout.BY_4X4.value:
-        for row in range(lanes >> 2):
-            row_by_4x4(core.f8, at + 4 * row, left, 4 * row, right)
-    elif layout == Layout.LANES.value and terms == 1:
-        sums = core.f8[at:]
-        for lane in range(lanes):
-            sums[lane] = left[lane] * right[lane]
+        _by_4_columns(core, at, lanes >> 2, 4)
+    elif layout == Layout.LANES.value:
+        for eighth in range(lanes >> 3):
+            i = 8 * eighth
+            total = multiply_add(reals_8(left, i), reals_8(right, i), 0.0)
+            if terms == 2:
+                total = multiply_add(reals_8(left, lanes + i), reals_8(right, lanes + i), total)
+            put(core.f8, at + i, total)
     else:
-        indices = INDICES[shape[modes.FIRST_INDEX] :]
         for lane in range(lanes):
-            total = 0.0
-            for term in range(lane * terms, (lane + 1) * terms):
-                total += left[indices[term, 0]] * right[indices[term, 1]]
-            core.f8[at + lane] = total
+            start, lane_total = shape[modes.FIRST_INDEX] + lane * terms, 0.0
+            for term in range(terms):
+                pair = INDICES[unsigned(start + term)]
+                lane_total += left[pair[0]] * right[pair[1]]
+            core.f8[at + lane] = lane_total
 
 
 @compiled
@@ -96,8 +130,8 @@ def multiply(
     a_exponents: int,
     b_exponents: int,
 ) -> None:
-    """The operation's `mode` is a `Family`. Its `size` is that of A, and `constant` that of B."""
-    shape = SHAPES[operation.mode, mode >> modes.SHAPE_SHIFT & modes.SHAPE_MASK]
+    """The operation's `mode` is a `Family`. Its `length` is that of A, and `constant` that of B."""
+    shape = SHAPES[unsigned(operation.mode), mode >> modes.SHAPE_SHIFT & modes.SHAPE_MASK]
     if not shape[modes.LANES]:
         refuse(core, mode)
         return
@@ -106,63 +140,53 @@ def multiply(
         _unpack_bfp16(core, a, a_exponents, b, b_exponents, mode)
     else:
         a_count, b_count = wide(shape[modes.A_COUNT]), wide(shape[modes.B_COUNT])
-        a_signed, b_signed = mode & modes.A_SIGNED != 0, mode & modes.B_SIGNED != 0
-        a_size, b_size = wide(operation.size), wide(operation.constant)
-        _unpack_operand(core, core.reals[0], a, a_size, a_count, a_bits, a_signed)
-        _unpack_operand(core, core.reals[1], b, b_size, b_count, b_bits, b_signed)
+        a_size, b_size = wide(operation.length), wide(operation.constant)
+        _unpack_operand(core, 0, a, a_size, a_count, a_bits, mode & modes.A_SIGNED != 0)
+        _unpack_operand(core, 1, b, b_size, b_count, b_bits, mode & modes.B_SIGNED != 0)
     _sum_products(core, result >> 3, shape)
     set_word(core, result + PRODUCTS_BYTES, mode)
     core.multiplies += wide(shape[modes.LANES]) * wide(shape[modes.TERMS])
 
 
-@compiled
-def _add_integers(
-    sums: Any, first: Any, second: Any, products: Any, count: int, mode: int, bits: int
-) -> None:
-    first_factor = 0 if mode & modes.ZERO_FIRST else 1 << 16 if mode & modes.SHIFT_FIRST else 1
-    if mode & modes.NEGATE_FIRST:
-        first_factor = -first_factor
-    # A number is negated by flipping its bits and adding one.
-    flip_second = -1 if mode & modes.NEGATE_SECOND else 0
-    flip_product = -1 if mode & modes.NEGATE_PRODUCT else 0
-    mask = (1 << 32) - 1 if bits == 32 else -1
-    for i in range(count):
-        total = wide(first[i]) * first_factor - flip_second - flip_product
-        total += (wide(second[i]) ^ flip_second) + (wide(products[i]) ^ flip_product)
-        sums[i] = total & mask
-
-
-@compiled
-def _add_floats(sums: Any, first: Any, second: Any, products: Any, count: int, mode: int) -> None:
-    first_sign = -1.0 if mode & modes.NEGATE_FIRST else 1.0
-    second_sign = -1.0 if mode & modes.NEGATE_SECOND else 1.0
-    product_sign = -1.0 if mode & modes.NEGATE_PRODUCT else 1.0
-    for i in range(count):
-        total = first_sign * np.float64(first[i]) + second_sign * np.float64(second[i])
-        total += product_sign * products[i]
-        sums[i] = 0.0 if abs(total) < _SMALLEST_NORMAL else total
-
-
-@compiled
+@inlined
 def accumulate(
     core: Record, operation: Record, result: int, first: int, second: int, products: int, mode: int
 ) -> None:
     """The operation's `constant` has the negations that the instruction makes by itself."""
     mode ^= wide(operation.constant)
-    size = wide(operation.size)
-    terms = core.f8[products >> 3 :]
+    size = wide(operation.length)
     if mode & modes.ZERO_FIRST:
         first = ZEROS
-    if operation.mode:
-        f4 = core.f4
-        _add_floats(f4[result >> 2 :], f4[first >> 2 :], f4[second >> 2 :], terms, size >> 2, mode)
+    first_factor = -1 if mode & modes.NEGATE_FIRST else 1
+    second_factor = -1 if mode & modes.NEGATE_SECOND else 1
+    product_factor = -1 if mode & modes.NEGATE_PRODUCT else 1
+    if mode & modes.SHIFT_FIRST and not operation.mode:
+        first_factor <<= 16
+    if mode & modes.NEGATE_PRODUCT and products == ZEROS:
+        refuse(core, mode)  # sources disagree on what this bit does to a plain sum
+    elif operation.mode:
+        for eighth in range(size >> 5):
+            i = 8 * eighth
+            total = multiply_add(reals_8(core.f8, (products >> 3) + i), product_factor, 0)
+            total = multiply_add(reals_8(core.f4, (first >> 2) + i), first_factor, total)
+            if second != ZEROS:
+                total = multiply_add(reals_8(core.f4, (second >> 2) + i), second_factor, total)
+            put(core.f4, (result >> 2) + i, total)
     elif mode & modes.FLOAT_ACCUMULATOR:
         refuse(core, mode)
     elif mode & modes.WIDE_ACCUMULATOR:
-        i8 = core.i8
-        sums = i8[result >> 3 :]
-        _add_integers(sums, i8[first >> 3 :], i8[second >> 3 :], terms, size >> 3, mode, 64)
+        for eighth in range(size >> 6):
+            i = 8 * eighth
+            sums = multiply_add(integers_8(core.f8, (products >> 3) + i), product_factor, 0)
+            sums = multiply_add(integers_8(core.i8, (first >> 3) + i), first_factor, sums)
+            if second != ZEROS:
+                sums = multiply_add(integers_8(core.i8, (second >> 3) + i), second_factor, sums)
+            put(core.i8, (result >> 3) + i, sums)
     else:
-        u4 = core.u4
-        sums = u4[result >> 2 :]
-        _add_integers(sums, u4[first >> 2 :], u4[second >> 2 :], terms, size >> 2, mode, 32)
+        for eighth in range(size >> 5):
+            i = 8 * eighth
+            total = multiply_add(reals_8(core.f8, (products >> 3) + i), product_factor, 0)
+            total = multiply_add(reals_8(core.i4, (first >> 2) + i), first_factor, total)
+            if second != ZEROS:
+                total = multiply_add(reals_8(core.i4, (second >> 2) + i), second_factor, total)
+            put(core.i4, (result >> 2) + i, total)

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.processor.state import VECTOR, WORK, ZEROS
 from npubench.simulator.processor.units.file import copy, refuse, set_word, sign_extended, word
+from npubench.simulator.processor.units.jit import Record, compiled, inlined, unsigned, wide
+from npubench.simulator.processor.units.simd import bytes_8, put
 
 _Order = NDArray[np.intp]  # for each byte of the result, a byte of the two sources, joined
 
@@ -57,42 +58,51 @@ _ORDERS = np.concatenate(
     ]
 ).astype(np.uint8)
 _KEEPS_PAIRS = (_ORDERS[:, 1::2] == _ORDERS[:, ::2] + 1).all(axis=1)
+_PAIR_ORDERS = _ORDERS[:, ::2] // 2
 _LAST_SOURCE_BYTE = _ORDERS.max(axis=1)
 _MODE_MASK = 63
 
 
+@inlined
+def _join(core: Record, a: int, b: int) -> None:
+    copy(core.u1, WORK, core.u1, a, VECTOR)
+    copy(core.u1, WORK + VECTOR, core.u1, b, VECTOR)
+
+
 @compiled
-def shuffle(core: Record, result: int, joined: int, size: int, mode: int, modes: int) -> None:
+def shuffle(core: Record, result: int, a: int, b: int, size: int, mode: int, modes: int) -> None:
     """`size` is that of one source, or of two."""
     mode &= _MODE_MASK
     if mode >= modes or _LAST_SOURCE_BYTE[mode] >= size:
         refuse(core, mode)
-    elif _KEEPS_PAIRS[mode]:
-        pairs, sources = core.u2[result >> 1 :], core.u2[joined >> 1 :]
+        return
+    _join(core, a, b)
+    if _KEEPS_PAIRS[mode]:
+        start = wide(unsigned(result >> 1))
         for i in range(VECTOR // 2):
-            pairs[i] = sources[np.uint8(_ORDERS[mode, 2 * i] >> 1)]
+            core.u2[start + i] = core.u2[WORK // 2 + wide(_PAIR_ORDERS[mode, i])]
     else:
-        singles, bytes_ = core.u1[result:], core.u1[joined:]
+        start = wide(unsigned(result))
         for i in range(VECTOR):
-            singles[i] = bytes_[_ORDERS[mode, i]]
+            core.u1[start + i] = core.u1[WORK + wide(_ORDERS[mode, i])]
 
 
 @compiled
-def shift(core: Record, result: int, joined: int, count: int, step: int) -> None:
-    """Drops `count` bytes from the front. With a `step`, the first vector moves by that instead."""
+def shift(core: Record, result: int, a: int, b: int, count: int, step: int) -> None:
+    """Drops `count` bytes from the front. With a `step`, `a` moves by 4 to 32 bytes instead."""
     count &= 2 * VECTOR - 1
     if step > 4:
         refuse(core, step)
         return
-    copy(core.u1, WORK, core.u1, joined, 2 * VECTOR)
+    _join(core, a, b)
     copy(core.u1, WORK + 2 * VECTOR, core.u1, ZEROS, VECTOR)
     copy(core.u1, result, core.u1, WORK + count, VECTOR)
     if step:
         for i in range(VECTOR - count):
-            core.u1[result + i] = core.u1[joined + (2 << step) + i]
+            core.u1[result + i] = core.u1[WORK + (2 << step) + i]
 
 
-@compiled
+@inlined
 def _element(vector: int, index: int, size: int) -> int:
     return vector + (index * size & (VECTOR - 1))
 
@@ -100,11 +110,12 @@ def _element(vector: int, index: int, size: int) -> int:
 @compiled
 def broadcast(core: Record, result: int, vector: int, index: int, size: int) -> None:
     element = _element(vector, index, size)
-    for i in range(max(size, 8)):
-        core.u1[result + i] = core.u1[element + (i & (size - 1))]
-    repeated = max(size >> 3, 1)
-    for i in range(repeated, VECTOR >> 3):
-        core.i8[(result >> 3) + i] = core.i8[(result >> 3) + (i & (repeated - 1))]
+    if size < 8:
+        for i in range(8):
+            core.u1[WORK + i] = core.u1[unsigned(element + (i & (size - 1)))]
+        element, size = WORK, 8
+    for offset in range(0, VECTOR, 8):
+        put(core.u1, result + offset, bytes_8(core.u1, element + (offset & (size - 1))))
 
 
 @compiled

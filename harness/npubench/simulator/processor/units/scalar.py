@@ -5,9 +5,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.processor.state import WORD_MASK
-from npubench.simulator.processor.units.file import set_word, sign_extended, wide, word
+from npubench.simulator.processor.units.file import set_word, sign_extended, word
+from npubench.simulator.processor.units.jit import Record, compiled, inlined, wide
 
 
 class Scalar(IntEnum):
@@ -62,7 +62,7 @@ def _leading_zeros(value: int) -> int:
     return count
 
 
-@compiled
+@inlined
 def _compare(function: int, a: int, b: int) -> bool:
     if function == Scalar.EQUAL.value:
         return a == b
