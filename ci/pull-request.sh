@@ -27,8 +27,13 @@ if [ -n "$checkout" ] && [ -f "$matrix" ]; then
     case $place in "$checkout"/*) own_matrix=${place#"$checkout"/} ;; esac
 fi
 is_ours=false
-if [ -z "$checkout" ] || [ -d "$checkout/harness/npubench" ] ||
-    [ -z "$own_matrix${IREE_AMD_AIE:-}" ]; then
+if [ -z "$checkout" ] || [ -d "$checkout/harness/npubench" ]; then
+    is_ours=true checkout=$ci/..
+elif [ -z "$own_matrix${IREE_AMD_AIE:-}" ]; then
+    # Comparing npubench with itself would pass, whatever the change to this repository.
+    [ -z "${BUILD:-}${BASE_IREE_AMD_AIE:-}" ] ||
+        refuse "to gate $checkout, MATRIX must be a file in it, or IREE_AMD_AIE be set"
+    echo "$0: this gates npubench and not $checkout, which does not hold MATRIX" >&2
     is_ours=true checkout=$ci/..
 fi
 base=$(git -C "$checkout" rev-parse --short=12 --verify --quiet "$revision^{commit}") ||
@@ -92,7 +97,8 @@ else
 fi
 
 # A change may take cases out of the matrix, so by default those that are missing do not gate.
-npubench compare "$old" latest --gate "${GATE:-latency,instructions,control_words,status}" \
+gate=${GATE:-latency,instructions,control_words,status}
+npubench compare "$old" latest --gate "$gate" \
     --results "$results" --markdown "$out/summary.md" --junit "$out/junit.xml" || status=$?
-npubench report --results "$results" --out "$out/index.html"
+npubench report --gate "$gate" --results "$results" --out "$out/index.html"
 exit "$status"

@@ -94,3 +94,14 @@ def test_counts_step_exactly_across_machines_and_reruns_of_old_commits(cli, tmp_
     ]
     assert finished.status == 0 and "c001abc..c002abc" in finished.out
     assert cli("changes", "--metric", "latency").out == "No changes.\n"
+
+
+def test_imported_devices_are_listed_in_one_order_of_time():
+    steps = {"npu1": (2, 6), "npu4": (4,)}
+    rows = [
+        row(night, device, device=device, timestamp=None, instructions=40 + passed)
+        for device, nights in steps.items()
+        for night in range(8)
+        for passed in [sum(night >= step for step in nights)]
+    ]
+    assert [change.commit for change in changes_in(rows)] == ["c002abc", "c004abc", "c006abc"]

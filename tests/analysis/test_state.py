@@ -256,3 +256,37 @@ def test_two_modelled_runs_are_all_that_is_read_in_full(cli, monkeypatch):
     monkeypatch.setattr(folder, "read_parquet", read)
     assert cli("compare", "latest~1", "latest").status == 0
     assert [name for name, has_figures in reads if has_figures] == ["night002", "night003"]
+
+
+@pytest.mark.parametrize("now", [None, "illegal", "skipped"])
+def test_a_failure_that_no_longer_runs_is_not_mended(now):
+    stored([*night(0, "a"), *night(0, "b", status="mismatch")])
+    stored([*night(1, "a"), *night(1, "b" if now else "", status=now)])
+    assert (state().outcome, state().exit_status) == ("doubtful", 0)
+    assert headline(state()).endswith("1 case failed in the base and did not run now")
+
+
+def test_junit_does_not_pass_a_case_whose_latency_was_not_compared(cli):
+    as_tables(cli, [row(0, "a")], [row(1, "a", host="another")], "--junit=j.xml")
+    assert "not compared" in ElementTree.parse("j.xml").find(".//skipped").get("message")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "outcome"), [([], 1, "failed"), (["--gate=latency,status"], 0, "doubtful")]
+)
+def test_the_page_is_judged_by_the_gate_that_it_is_given(cli, flags, status, outcome):
+    stored(night(0), night(1, "a"))
+    assert cli("compare", "latest~1", "latest", *flags).status == status
+    cli("report", *flags)
+    assert f'data-outcome="{outcome}"' in Path("report.html").read_text()
+
+
+def test_jitter_raises_no_alarm():
+    stored(*(night(n, latency_us=100 + n, timing_profile="npu1+jitter") for n in (0, 1)))
+    assert state().outcome == "passed"
+
+
+def test_an_illegal_variant_shares_the_view_of_its_run():
+    unlaunched = {"status": "illegal", "latency_us": None, "timing_profile": None}
+    stored([*night(0, "a", **unlaunched), *night(0, "b")])
+    assert set(read_stored(RESULTS).rows.conditions) == {"modelled with profile npu1"}

@@ -50,6 +50,16 @@ def test_each_side_of_a_users_pull_request_has_its_own_matrix_and_build(script, 
     assert f"={tmp_path}/build m.toml " in new
 
 
+def test_a_pull_requests_page_has_the_gate_of_its_verdict(script):
+    *_, compared, reported = script("pull-request.sh", "HEAD", "out")[1]
+    gate = "--gate latency,instructions,control_words,status "
+    assert gate in compared and gate in reported
+
+
+def test_a_users_build_is_not_passed_by_comparing_npubench_with_itself(script):
+    assert script("pull-request.sh", "HEAD", "out", MATRIX="nightly", BUILD="true") == (2, [])
+
+
 def test_one_build_cannot_be_both_sides(script):
     assert script("pull-request.sh", "HEAD", "out", IREE_AMD_AIE="/opt/iree") == (2, [])
 

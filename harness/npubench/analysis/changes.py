@@ -60,8 +60,25 @@ def in_commit_order(history: pd.DataFrame) -> pd.DataFrame:
     return history.iloc[np.argsort(first.to_numpy(), kind="stable")].reset_index(drop=True)
 
 
+def undated_commit_places(rows: pd.DataFrame) -> dict[str, int]:
+    """Imported histories come a device at a time. The commits that they share interleave them."""
+    order: list[str] = []
+    for _, of_device in rows[rows["timestamp"].isna()].groupby("device", sort=False):
+        known, waiting, end = set(order), list[str](), len(order)
+        for commit in of_device["commit"].unique():
+            if commit in known:
+                place = order.index(commit)
+                order[place:place] = waiting
+                end, waiting = place + len(waiting) + 1, []
+            else:
+                waiting.append(commit)
+        order[end:end] = waiting
+    return {commit: place for place, commit in enumerate(order)}
+
+
 def find_changes(history: pd.DataFrame, metrics: Sequence[str] = DEFAULT_METRICS) -> list[Change]:
     """Oldest first."""
+    places = undated_commit_places(history)
     history = in_commit_order(history)
     found = sorted(
         ((change, metric) for metric in metrics for change in _in_metric(history, metric)),
@@ -70,7 +87,8 @@ def find_changes(history: pd.DataFrame, metrics: Sequence[str] = DEFAULT_METRICS
     positions = sorted({at for change, _ in found for at in (change.previous, change.first)})
     columns = [*SERIES, *RUNTIME, "name", "workload", "latency_source", "commit", "run_id"]
     rows = history[[*columns, "binary_hash"]].iloc[positions].to_dict("index")
-    return [_describe(c, metric, rows[c.previous], rows[c.first]) for c, metric in found]
+    changes = (_describe(c, metric, rows[c.previous], rows[c.first]) for c, metric in found)
+    return sorted(changes, key=lambda change: places.get(change.commit, len(places)))
 
 
 def changes_table(changes: Sequence[Change]) -> pa.Table:

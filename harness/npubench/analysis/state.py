@@ -63,7 +63,7 @@ class RunState:
             return Outcome.UNREADABLE
         if self.regressions or self.is_cut_short or self.is_blind:
             return Outcome.FAILED
-        open_cases = (self.not_run, self.unchecked, self.failed, self.without_base)
+        open_cases = (self.not_run, self.unchecked, self.failed, self.unmended, self.without_base)
         open_figures = (self.ungated, self.suspects, self.uncompared)
         if self.base is None or not self.ok or any(open_cases) or any(open_figures):
             return Outcome.DOUBTFUL
@@ -113,6 +113,17 @@ class RunState:
         if MISSING not in self.gates:
             bad.add(Verdict.MISSING)
         return [f for f in self.findings if f.verdict in bad and not f.regression]
+
+    @property
+    def unmended(self) -> list[Finding]:
+        """Cases that failed in the base, and are now absent, illegal or skipped."""
+        if self.base is None:
+            return []
+        old = self.base.rows[self.base.rows["status"].isin(FAILURES)]
+        failures = set(zip(old["case_id"], old["device"], strict=True))
+        launched = {_case(row) for row in (*self.ok, *self.unchecked, *self.failed)}
+        idle = (f for f in self.findings if f.metric == STATUS and f.case not in launched)
+        return [f for f in idle if (f.case_id, f.device) in failures]
 
     @property
     def without_base(self) -> list[Finding]:

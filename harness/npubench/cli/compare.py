@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from npubench.cli.parameters import Output, Results
+from npubench.cli.parameters import Gate, Output, Results
 from npubench.text import printable
 
 
@@ -19,14 +19,7 @@ def command(
         ),
     ],
     new: Annotated[str, Argument(metavar="NEW", help="The same.")],
-    gate: Annotated[
-        list[str] | None,
-        Option(
-            metavar="METRIC,...",
-            help="What may fail the comparison, or 'none'.  "
-            "[default: latency,instructions,control_words,status,missing]",
-        ),
-    ] = None,
+    gate: Gate = None,
     across_machines: Annotated[
         bool,
         Option(

@@ -26,6 +26,14 @@ def _declaration(name: str) -> Any:
 
 
 # For commands that run no case.
+Gate = Annotated[
+    list[str] | None,
+    Option(
+        metavar="METRIC,...",
+        help="What may fail the comparison, or 'none'.  "
+        "[default: latency,instructions,control_words,status,missing]",
+    ),
+]
 Results = Annotated[Path, _declaration("results")]
 Output = Annotated[Path | None, _declaration("output")]
 XrtPython = Annotated[str | None, _declaration("xrt_python")]

@@ -117,6 +117,8 @@ def _doubts(state: RunState) -> Iterator[str]:
         yield f"{_cases(state.not_run)} did not run"
     if count := len(state.failed):
         yield f"{_cases(count)} fail{'s' * (count == 1)}"
+    if count := len(state.unmended):
+        yield f"{_cases(count)} failed in the base and did not run now"
     if count := len(state.unchecked):
         yield f"{_cases(count)} {'was' if count == 1 else 'were'} not checked"
     if state.ran == len(state.refused):

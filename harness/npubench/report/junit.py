@@ -48,7 +48,7 @@ def _case_tests(state: RunState) -> Iterator[Element]:
         names.setdefault(finding.case, finding.name)
         findings[finding.case].append(finding)
     has_devices = len({device for *_, device in names}) > 1
-    doubts = {*state.ungated, *state.suspects}
+    doubts = {*state.ungated, *state.suspects, *state.uncompared, *state.without_base}
     proven = {tuple(row[column] for column in CASE) for row in state.ok}
     for case, name in sorted(names.items(), key=lambda item: (item[1], item[0])):
         case_id, compiler, device = case

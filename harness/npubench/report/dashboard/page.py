@@ -1,6 +1,6 @@
 """From a folder of results to the whole page."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,9 @@ _SCRIPTS = (
 )
 
 
-def render(results: Path) -> str:
+def render(results: Path, gates: Collection[str] | None = None) -> str:
     stored = read_stored(results)
-    state, *earlier_states = states = verdict.states(stored)
+    state, *earlier_states = states = verdict.states(stored, gates)
     catalogue = Catalogue(stored.rows, verdict.rulings(states))
     data: dict[str, Any] = {
         "verdict": verdict.as_data(state, catalogue),

@@ -1,6 +1,6 @@
 """The first screen. The gate has decided all of it; this only points its lists at the cases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from npubench.analysis.comparison import Finding, Verdict
@@ -45,12 +45,12 @@ def as_data(state: RunState, catalogue: Catalogue) -> dict[str, Any]:
     }
 
 
-def states(stored: Stored) -> list[RunState]:
+def states(stored: Stored, gates: Collection[str] | None) -> list[RunState]:
     """The last run's, then those of the runs that hold other cases' newest rows.
 
     Another machine's red night must not vanish because this one ran later.
     """
-    found = [latest_state(stored)]
+    found = [latest_state(stored, gates=gates)]
     newest = newest_rows(stored.rows)
     rest = newest.loc[newest["is_current"] & newest["timestamp"].notna(), [*SERIES, "run_id"]]
     waiting: list[Any] = rest.to_dict("records")
@@ -59,7 +59,7 @@ def states(stored: Stored) -> list[RunState]:
         waiting = [r for r in waiting if identity(r) not in covered and r["run_id"] not in runs]
         if not waiting:
             break
-        found.append(latest_state(stored, waiting[-1]["run_id"]))
+        found.append(latest_state(stored, waiting[-1]["run_id"], gates))
     return found
 
 
