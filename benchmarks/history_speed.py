@@ -1,4 +1,4 @@
-"""How much processor time a year of nightly runs takes to load and to report, on invented rows.
+"""How long a year of nightly runs takes to load and to report, on invented rows.
 
 Usage, from the project's root: python -m benchmarks.history_speed [FOLDER]
 It exits with 1 if a limit is passed. With FOLDER, the rows and the page stay there.
@@ -48,11 +48,13 @@ def write_year(folder: Path) -> None:
 def measure(folder: Path) -> bool:
     if not (folder / "results").exists():
         write_year(folder / "results")
-    start = time.process_time()
+    start, processor_start = time.perf_counter(), time.process_time()
     npubench.load_results(folder / "results")
-    loaded = time.process_time()
+    loaded, processor_loaded = time.perf_counter(), time.process_time()
     size = (folder / "report.html").write_bytes(render(folder / "results").encode())
-    figures = loaded - start, time.process_time() - loaded, size / 1e6
+    figures = loaded - start, time.perf_counter() - loaded, size / 1e6
+    loading, reporting = processor_loaded - processor_start, time.process_time() - processor_loaded
+    print(f"processor time, s: load_results {loading:.1f}, report {reporting:.1f}")
     for (name, limit), figure in zip(LIMITS.items(), figures, strict=True):
         print(f"{name}: {figure:.1f} (limit {limit})")
     return all(figure < limit for figure, limit in zip(figures, LIMITS.values(), strict=True))
