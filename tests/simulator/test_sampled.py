@@ -12,7 +12,9 @@ from npubench.npu.access import Write
 from npubench.npu.device import Tile
 from npubench.npu.dtypes import DType
 from npubench.npu.locks import set_lock
+from npubench.simulator.load import running
 from npubench.simulator.processor.core import Core
+from npubench.simulator.sampling import rehearsal
 from npubench.toolchains.builtin import Builtin
 from tests.simulator.programmed import ENDLESS, OWN, save_matmul, take
 from tests.toolchains.test_prebuilt import FILES, save
@@ -115,6 +117,18 @@ def test_damage_to_one_core_is_caught(tmp_path, damage, ours):
     row = run(save_matmul(tmp_path, edit=in_last_core(old, new), ours=ours))
     assert row.status == status, row.detail
     assert row.core_check in ("sampled", "executed")
+
+
+@pytest.mark.parametrize(("limit", "value"), [("_MOST_KERNEL_CALLS", 64), ("_LONGEST_WORK", 8192)])
+def test_a_core_that_calls_its_kernel_for_ever_has_run_away(tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(rehearsal, limit, value)
+    monkeypatch.setattr(running, "RUNAWAY_BUNDLES", 1 << 14)
+    label = in_last_core("movxm p0,", "spin: movxm p0,")
+    jump = in_last_core("jl #kernel", "jl #kernel\nwait 5\nj #spin")
+    row = run(save_matmul(tmp_path, edit=lambda tile, text: jump(tile, label(tile, text))))
+    assert (row.status, row.core_check) == ("error", "executed")
+    assert row.detail.startswith("tile (1,3): at 0x")
+    assert "has run away" in row.detail
 
 
 def test_a_fault_that_comes_late_is_caught(tmp_path):

@@ -22,9 +22,10 @@ from npubench.simulator.processor.core import Core, Event, Kind
 from npubench.simulator.processor.program import Program
 from npubench.simulator.sampling.settings import CoreSettings
 
-_LONGEST_WORK = 1 << 27  # bundles between two events
+_LONGEST_WORK = 1 << 27  # bundles between two events, and in a trip
 _MOST_TRIPS = 1 << 20
 _MOST_GATES = 16  # between two tiles
+_MOST_KERNEL_CALLS = 1 << 16  # in a trip
 _MOST_OTHER_CALLS = 64  # in a trip; software floats make a call for every number
 _POINTERS = ("p0", "p1", "p2")  # a call's first three
 _NAMES = "ABC"
@@ -218,6 +219,8 @@ class Rehearsal:
         other_calls = 0
         event = self._next_event()
         while event.kind in (Kind.CALL, Kind.RETURN):
+            if len(ran) > _MOST_KERNEL_CALLS or core.bundles - start > _LONGEST_WORK:
+                raise NotSampledError(_OTHER_EVENTS[Kind.BUDGET])
             if event.kind == Kind.CALL:
                 other_calls += event.target not in self._kernels
                 core.watch_calls = other_calls < _MOST_OTHER_CALLS
