@@ -12,9 +12,9 @@ from typing import Any
 
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options
-from npubench.compiler.pipeline import compile_design
 from npubench.npu.device import WORD
 from npubench.npu.dtypes import DType
+from npubench.toolchains.defaults.choice import compile_with_defaults
 from npubench.workloads.operations import Matmul
 
 LIMIT_S = 0.1
@@ -51,7 +51,7 @@ def measure(shape: tuple[int, int, int], keys: dict[str, Any]) -> tuple[float, s
     matmul = Matmul(*shape, DType.BF16, DType.F32, None, *transposed)
     start = time.process_time()
     try:
-        outcome = f"{len(compile_design(matmul, Options(**keys)).insts) // WORD} words"
+        outcome = f"{len(compile_with_defaults(matmul, Options(**keys)).insts) // WORD} words"
     except IllegalError:
         outcome = "illegal"
     return time.process_time() - start, outcome

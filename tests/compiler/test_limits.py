@@ -56,17 +56,3 @@ def test_open_keys_give_way_to_the_cores_stack():
     )
     with pytest.raises(IllegalError, match="30720 bytes of stack"):
         compile_design(MATMUL, Options(tile=(64, 64, 32), depth_ab=2, depth_c=2), hungry)
-
-
-@pytest.mark.parametrize(
-    ("size", "keys", "tile", "depth_c"),
-    [
-        (512, {}, (64, 64, 32), 2),
-        (1024, {}, (128, 64, 32), 1),
-        (1024, {"depth_c": 2}, (64, 64, 32), 2),
-    ],
-)
-def test_only_a_large_open_matmul_gets_the_tall_tile(size, keys, tile, depth_c):
-    matmul = Matmul(size, size, size, DType.BF16, DType.F32)
-    options = compile_design(matmul, Options(**keys)).options
-    assert (options.tile, options.depth_c) == (tile, depth_c)

@@ -14,7 +14,6 @@ from typing import Any, cast
 
 from npubench.compiler.cores.program import native_program
 from npubench.compiler.options import Options
-from npubench.compiler.pipeline import compile_design
 from npubench.errors import UnavailableError
 from npubench.matrix.case import Case
 from npubench.matrix.keys import COMPILER_KEYS
@@ -22,6 +21,7 @@ from npubench.npu.core import CoreProgram
 from npubench.npu.device import DEVICES
 from npubench.npu.kernels import Kernel, default_kernel
 from npubench.npu.parameters import CoreParameters
+from npubench.toolchains.defaults.choice import compile_with_defaults
 from npubench.toolchains.interface import (
     Artifact,
     CompileError,
@@ -76,7 +76,7 @@ class Builtin:
         code = None if not_runnable else partial(self._program, options.device)
         with _collector_paused():
             start = time.perf_counter()
-            design = compile_design(operation, options, code)
+            design = compile_with_defaults(operation, options, code)
             compile_s = time.perf_counter() - start
         resolved = {
             name: value

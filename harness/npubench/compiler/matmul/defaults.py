@@ -21,8 +21,6 @@ from npubench.text import spell_shape
 from npubench.workloads.operations import Matmul
 
 _LARGEST_TILE = 64  # in M and N: two f32 tiles of C then take half of L1
-# From this size on, reading B half as often is worth more than C's second buffer.
-_LARGE_PRODUCT, _TALL_TILE = 1 << 30, 128
 _FALLBACK_TILES = (32, 16, 8)
 _SMALLEST_TILE = 16  # below this, another core costs more in control code than it saves
 _LARGEST_K_BYTES = 128
@@ -35,7 +33,7 @@ def matmul_plans(matmul: Matmul, asked: Options) -> Iterator[MatmulPlan]:
     seen, all_rows = set(), min(DEVICES[asked.device].core_rows, _most_columns(asked))
     for plan in _all_plans(matmul, asked, all_rows):
         choice = plan.grid, plan.tile, plan.fill_tiles, plan.depth_ab, plan.depth_c
-        if choice not in seen and _may_fit(plan):
+        if choice not in seen and may_fit(plan):
             seen.add(choice)
             yield plan
     if not seen:  # compiling the most frugal plan names the limit
@@ -58,10 +56,6 @@ def _group_grid(asked: Options) -> tuple[int, int] | None:
 
 def _all_plans(matmul: Matmul, asked: Options, all_rows: int) -> Iterator[MatmulPlan]:
     """Smaller tiles need less memory, and fewer rows of cores need fewer BDs to be joined."""
-    is_open = not (asked.tile or asked.l2_m or asked.l2_n or asked.depth_ab or asked.depth_c)
-    if is_open and matmul.m * matmul.n * matmul.k >= _LARGE_PRODUCT:
-        tall = _plans(matmul, asked, all_rows, _LARGEST_TILE, _TALL_TILE)
-        yield from (plan for plan in tall if plan.depth_ab > 1)
     yield from _plans(matmul, asked, all_rows, _LARGEST_TILE)
     rows = [all_rows] if asked.grid else range(all_rows, 0, -1)
     tiles = [_LARGEST_TILE, *(() if asked.tile else _FALLBACK_TILES)]
@@ -70,14 +64,12 @@ def _all_plans(matmul: Matmul, asked: Options, all_rows: int) -> Iterator[Matmul
             yield from _plans(matmul, asked, most_rows, largest)
 
 
-def _plans(
-    matmul: Matmul, asked: Options, most_rows: int, largest: int, tallest: int | None = None
-) -> Iterator[MatmulPlan]:
+def _plans(matmul: Matmul, asked: Options, most_rows: int, largest: int) -> Iterator[MatmulPlan]:
     m0, n0, k0 = block_shape(asked.device, matmul.dtype)
     given_rows, given_columns = _group_grid(asked) or (None, None)
     given_m, given_n, given_k = asked.tile or _tile_for_layout(matmul, asked)
     most_columns = _most_columns(asked)
-    ms, ns = range(m0, (tallest or largest) + 1, m0), range(n0, largest + 1, n0)
+    ms, ns = range(m0, largest + 1, m0), range(n0, largest + 1, n0)
     rows, m, rounds_m = _plan_axis("l2_m", matmul.m, ms, most_rows, given_rows, given_m, asked.l2_m)
     columns, n, rounds_n = _plan_axis(
         "l2_n", matmul.n, ns, most_columns, given_columns, given_n, asked.l2_n
@@ -230,7 +222,7 @@ def _fill_choices(matmul: Matmul, k: int, rounds: tuple[int, int], asked: Option
     return list(dict.fromkeys([*whole, *(width for width in reversed(widths) if width <= several)]))
 
 
-def _may_fit(plan: MatmulPlan) -> bool:
+def may_fit(plan: MatmulPlan) -> bool:
     """The least memory and BDs that the plan can need. Compiling it has the last word."""
     (m, n, k), matmul, rows = plan.tile, plan.matmul, plan.grid[0]
     a, b = (plan.depth_ab * extent * k * matmul.dtype.bytes for extent in (m, n))

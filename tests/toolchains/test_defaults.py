@@ -1,0 +1,87 @@
+"""The designs that open keys get, judged by the simulator."""
+
+from dataclasses import replace
+from math import prod
+from random import Random
+
+import pytest
+
+from npubench.compiler.matmul.defaults import may_fit
+from npubench.compiler.options import Options
+from npubench.compiler.pipeline import compile_design
+from npubench.npu.dtypes import DType
+from npubench.simulator.machine import Machine
+from npubench.simulator.profile import default_profile
+from npubench.toolchains.defaults.candidates import outlines
+from npubench.toolchains.defaults.choice import compile_with_defaults
+from npubench.toolchains.defaults.estimate import estimate_us
+from npubench.workloads.operations import Matmul
+from tests.end_to_end.draws import draw_matmul
+from tests.end_to_end.oracle import assert_right
+
+NPU4 = Options(device="npu4")
+ATTENTION = Matmul(1, 64, 2048, DType.BF16, DType.F32, batch=32)
+
+
+def latency_us(design):
+    machine = Machine(design.xclbin, design.insts, default_profile(design.options.device))
+    return machine.time([storage.nbytes for storage in design.buffers]).latency_us
+
+
+def vector(n, dtype=DType.I8):
+    return Matmul(1, n, 2048, dtype, dtype.accumulator)
+
+
+@pytest.mark.slow
+def test_half_the_bytes_take_about_half_the_time():
+    i8, bf16 = (compile_with_defaults(vector(128256, d), NPU4) for d in (DType.I8, DType.BF16))
+    assert latency_us(i8) < 0.6 * latency_us(bf16)
+
+
+def test_a_slightly_wider_tiled_operand_meets_no_cliff():
+    tiled = replace(NPU4, b_layout="tiled")
+    narrow, wide = (compile_with_defaults(vector(n), tiled) for n in (32768, 33280))
+    assert len(wide.insts) < 2 * len(narrow.insts)
+    assert latency_us(wide) < 1.1 * latency_us(narrow)
+
+
+def test_a_batch_is_spread_over_the_columns():
+    design = compile_with_defaults(ATTENTION, NPU4)
+    assert design.options.batch_groups == prod(design.options.grid) == 8
+    assert latency_us(design) < 0.5 * latency_us(compile_design(ATTENTION, NPU4))
+
+
+def test_strategies_share_a_plan_and_given_keys_stay():
+    chosen = compile_with_defaults(vector(8192), NPU4).options
+    for keys in ({"chain_bds": True}, {"kernel_repeats": 0}, {"depth_ab": 1}):
+        other = compile_with_defaults(vector(8192), replace(NPU4, **keys)).options
+        assert other == replace(chosen, **keys)
+    assert compile_with_defaults(vector(8192), replace(NPU4, grid=(1, 3))).options.grid == (1, 3)
+
+
+@pytest.mark.slow
+def test_chosen_designs_are_right_and_never_much_slower_than_the_plain_ones():
+    differing = 0
+    for seed in range(18):
+        matmul, drawn = draw_matmul(Random(seed), sizes=(1, 7, 64, 100, 197, 256, 520))
+        kept = ("device", "a_layout", "b_layout", "c_layout")
+        options = Options(**{key: getattr(drawn, key) for key in kept})
+        design, plain = compile_with_defaults(matmul, options), compile_design(matmul, options)
+        if design.options != plain.options:
+            differing += 1
+            assert_right(matmul, design)
+            assert latency_us(design) < 1.05 * latency_us(plain), (matmul, design.options)
+    assert differing > 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["npu1", "npu4"])
+def test_the_estimate_follows_the_simulator(device):
+    matmul, options = Matmul(200, 1024, 512, DType.I8, DType.I32, batch=2), Options(device=device)
+    plans, profile = outlines(matmul, options), default_profile(device)
+    rate = profile.core.rate(plans.plan(0, matmul, options).kernel, matmul.dtype)
+    estimates = estimate_us(plans, matmul, (None,) * 3, rate, profile)
+    for index in estimates.argsort()[:1000:100]:
+        if may_fit(plan := plans.plan(index, matmul, options)):
+            simulated = latency_us(compile_design(matmul, plan.options))
+            assert estimates[index] == pytest.approx(simulated, rel=0.2), plan.options
