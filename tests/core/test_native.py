@@ -14,6 +14,7 @@ from npubench.npu.isa import instruction_set
 from npubench.npu.kernels import Kernel, block_shape
 from npubench.simulator.processor.core import Core, Kind
 from npubench.simulator.processor.program import Program
+from npubench.simulator.profile import default_profile
 from tests.core.placement import KINDS, placed
 from tests.core.tiles import l1_tiles, numpy_product, random_tiles
 
@@ -106,3 +107,11 @@ def test_a_tile_of_64_cubed_is_near_the_peak(device, kernel, dtype, most_cycles)
     out_dtype = DType.F32 if dtype.is_float else DType.I32
     cycles = cycles_if_right(device, placed(device, kernel, dtype, out_dtype, (64, 64, 64)))
     assert cycles <= most_cycles
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("device", "kernel", "dtype"), KINDS)
+def test_the_rate_that_chooses_defaults_is_that_of_the_code(device, kernel, dtype):
+    cycles = cycles_if_right(device, placed(device, kernel, dtype, dtype.accumulator, (64, 64, 64)))
+    costs = default_profile(device).core
+    assert costs.call_cycles + 64**3 / costs.rate(kernel, dtype) == pytest.approx(cycles, rel=0.08)

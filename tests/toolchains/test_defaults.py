@@ -10,6 +10,7 @@ from npubench.compiler.matmul.defaults import may_fit
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
 from npubench.npu.dtypes import DType
+from npubench.npu.kernels import Kernel
 from npubench.simulator.machine import Machine
 from npubench.simulator.profile import default_profile
 from npubench.toolchains.defaults.candidates import outlines
@@ -79,8 +80,7 @@ def test_chosen_designs_are_right_and_never_much_slower_than_the_plain_ones():
 def test_the_estimate_follows_the_simulator(device):
     matmul, options = Matmul(200, 1024, 512, DType.I8, DType.I32, batch=2), Options(device=device)
     plans, profile = outlines(matmul, options), default_profile(device)
-    rate = profile.core.rate(plans.plan(0, matmul, options).kernel, matmul.dtype)
-    estimates = estimate_us(plans, matmul, (None,) * 3, rate, profile)
+    estimates = estimate_us(plans, matmul, (None,) * 3, Kernel.NATIVE, profile)
     for index in estimates.argsort()[:1000:100]:
         if may_fit(plan := plans.plan(index, matmul, options)):
             simulated = latency_us(compile_design(matmul, plan.options))

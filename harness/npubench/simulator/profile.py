@@ -86,6 +86,10 @@ class Core(_Section):
         tables = (self.macs_per_cycle.get(name, {}) for name in (kernel, stock, Kernel.SCALAR))
         return next((rates[dtype] for rates in tables if dtype in rates), None)
 
+    def accumulating_cycles_per_byte(self, kernel: Kernel) -> float:
+        """Our own kernels load and store C while they multiply."""
+        return 0 if kernel.is_native else 1 / self.accumulated_bytes_per_cycle
+
 
 class Profile(_Section):
     name: str

@@ -47,7 +47,7 @@ class MatmulCore(CoreParameters):
             )
         (m, n, k), (_, n0, _) = self.tile, self.block
         output_bytes = self.operand_bytes[-1]
-        accumulating = output_bytes / costs.accumulated_bytes_per_cycle
+        accumulating = output_bytes * costs.accumulating_cycles_per_byte(self.kernel)
         call = costs.call_cycles + accumulating + m * n * k / rate
         trip = costs.trip_cycles + self.repeats * call
         # The kernel uses each block that it loads twice.

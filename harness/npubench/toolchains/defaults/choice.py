@@ -58,18 +58,16 @@ _CHOOSERS: dict[str, Callable[[Any, Options], Iterator[Options]]] = {"matmul": _
 def _best_plans(matmul: Matmul, asked: Options) -> tuple[MatmulPlan, ...]:
     """By the device's own profile, so that a case compiles to the same bytes on every machine."""
     plain, profile = next(matmul_plans(matmul, asked)), default_profile(asked.device)
-    if (rate := profile.core.rate(plain.kernel, matmul.dtype)) is None:
-        return ()
     layouts = asked.a_layout, asked.b_layout, asked.c_layout
 
     def cost(plans: Plans) -> Numbers:
         pads_more = np.prod(plans.padded(matmul), axis=0) > np.prod(plain.padded.shape[-3:])
-        latency_us = estimate_us(plans, matmul, layouts, rate, profile)
+        latency_us = estimate_us(plans, matmul, layouts, plain.kernel, profile)
         cores = plans.groups * plans.rows * plans.columns
         return np.asarray(latency_us * np.where(pads_more, _MORE_PADDING, 1) / cores**_SPREAD)
 
     plans = outlines(matmul, asked)
-    plans = plans.at(_in_order(rough_us(plans, matmul, rate, profile))[:_ESTIMATED])
+    plans = plans.at(_in_order(rough_us(plans, matmul, plain.kernel, profile))[:_ESTIMATED])
     plans = refinements(plans.at(_in_order(cost(plans))[:_REFINED]), matmul, asked)
     with_plain = cost(Plans(*np.hstack([plans, Plans.of(plain)])))
     costs, to_beat = with_plain[:-1], with_plain[-1] / _DOUBT

@@ -12,6 +12,7 @@ import numpy as np
 from npubench.compiler.descriptors import LIMITS
 from npubench.npu.channels import QUEUE_DEPTH
 from npubench.npu.device import WORD, Kind
+from npubench.npu.kernels import Kernel
 from npubench.simulator.profile import Profile
 from npubench.simulator.timing.prices import Traffic, prices_of
 from npubench.toolchains.defaults.candidates import Numbers, Plans
@@ -38,14 +39,13 @@ class _Stream(NamedTuple):
 
 
 def estimate_us(
-    plans: Plans, matmul: Matmul, layouts: Sequence[str | None], rate: float, profile: Profile
+    plans: Plans, matmul: Matmul, layouts: Sequence[str | None], kernel: Kernel, profile: Profile
 ) -> Numbers:
-    """`rate` is the kernel's multiplications a cycle."""
     a, b, c = streams = [_stream(plans, matmul, i, layouts[i], profile) for i in range(3)]
     core, dma, firmware = profile.core, profile.dma, profile.firmware
     trips = plans.blocks(matmul)[2] * plans.fill
     tile_c = plans.m * plans.n * matmul.out_dtype.bytes
-    trip = _trip_cycles(plans, matmul, rate, profile) * profile.cycle_ns
+    trip = _trip_cycles(plans, matmul, kernel, profile) * profile.cycle_ns
     output = trips * trip + tile_c / core.zeroed_bytes_per_cycle * profile.cycle_ns
     drain = tile_c / dma.stream_bytes_per_cycle * profile.cycle_ns
 
@@ -81,13 +81,13 @@ def estimate_us(
     return latency_us
 
 
-def rough_us(plans: Plans, matmul: Matmul, rate: float, profile: Profile) -> Numbers:
+def rough_us(plans: Plans, matmul: Matmul, kernel: Kernel, profile: Profile) -> Numbers:
     """From arithmetic and bytes alone, to find the plans that are worth an estimate."""
     (m, n, k), batch = plans.padded(matmul), matmul.batch or 1
     rows, columns = plans.rows * plans.m, plans.columns * plans.n
     size, out_size = matmul.dtype.bytes, matmul.out_dtype.bytes
     trips = batch / plans.groups * m / rows * n / columns * k / plans.k
-    arithmetic = trips * _trip_cycles(plans, matmul, rate, profile) * profile.cycle_ns
+    arithmetic = trips * _trip_cycles(plans, matmul, kernel, profile) * profile.cycle_ns
     read = batch * m * n * k * size * (1 / (rows * plans.rounds_m) + 1 / (columns * plans.rounds_n))
     ends = plans.groups * (
         (rows + columns) * plans.k * plans.fill * size + rows * columns * out_size
@@ -99,9 +99,11 @@ def rough_us(plans: Plans, matmul: Matmul, rate: float, profile: Profile) -> Num
     return np.asarray((busy_ns + ends / gbps) / 1000)
 
 
-def _trip_cycles(plans: Plans, matmul: Matmul, rate: float, profile: Profile) -> Numbers:
+def _trip_cycles(plans: Plans, matmul: Matmul, kernel: Kernel, profile: Profile) -> Numbers:
     core, dma, elements = profile.core, profile.dma, plans.m * plans.n
-    accumulating = elements * matmul.out_dtype.bytes / core.accumulated_bytes_per_cycle
+    accumulating = elements * matmul.out_dtype.bytes * core.accumulating_cycles_per_byte(kernel)
+    rate = core.rate(kernel, matmul.dtype)
+    assert rate, "the shipped profiles give the scalar loop's rate for every type"
     call = core.call_cycles + accumulating + elements * plans.k / rate
     feed = np.maximum(plans.m, plans.n) * plans.k * matmul.dtype.bytes / dma.stream_bytes_per_cycle
     cycles: Numbers = np.maximum(core.trip_cycles + call, feed + dma.bd_cycles)
