@@ -44,7 +44,7 @@ def test_compile_writes_the_binaries_that_run_counts(cli):
     insts = (folder / "insts.bin").read_bytes()
     assert (len(insts), count(insts).waits) == (4 * legal["control_words"], legal["waits"])
     case = json.loads((folder / "case.json").read_text())
-    assert (case.pop("block_order"), case.pop("runnable")) == ("col", False)
+    assert (case.pop("block_order"), case.pop("runnable")) == ("col", True)
     assert case.items() <= legal.items()
     assert case.keys() >= {"block", "grid", "l2_k", "out_dtype", "padded_shape"}
 

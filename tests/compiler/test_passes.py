@@ -27,6 +27,12 @@ def logical(addresses, buffer, layout):
     return rows * buffer.row + (columns ^ rows % 2 * 16 // buffer.element_bytes)
 
 
+def with_zeros(addresses, sizes, padded):
+    """A zero that the memory tile adds has the address -1."""
+    after = [(0, whole - size) for size, whole in zip(sizes, padded, strict=True)]
+    return np.pad(addresses.reshape(-1, *sizes), [(0, 0), *after], constant_values=-1).ravel()
+
+
 def pairs(program, layout):
     """For each connection, its elements as sorted (source fill, source, target fill, target)."""
     addresses, found = streams(program), {}
@@ -37,6 +43,8 @@ def pairs(program, layout):
             is_join = layout == "xor" and connection.end(role).buffer.startswith("C")
             if buffer.kind is Kind.MEM and layout != "linear" and not is_join:
                 stream = logical(stream, buffer, layout)
+            if zeros := connection.end(role).zeros:
+                stream = with_zeros(stream, *zeros)
             columns += np.arange(stream.size) * buffer.fills // stream.size, stream
         found[name] = np.array(columns)[:, np.lexsort(columns)]
     return found

@@ -58,6 +58,7 @@ def test_a_row_is_complete_and_saved(run, tmp_path):
         *("xrt_version", "driver_version", "firmware_version", "power_mode"),
         *("predicted_us", "evidence"),
         *("function", "retype", "left_out", "part_of", "part", "parts"),
+        *("direction", "pattern", "l2_pattern", "padding_value", "shard"),
     }
 
 

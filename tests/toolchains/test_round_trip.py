@@ -69,7 +69,7 @@ def test_every_key_of_case_json_may_be_given_back_and_the_command_repeats_it(com
     written = json.loads((folder / "case.json").read_text())
     keys = {key: written[key] for key in ("tile", "block", "block_order", "kernel", "grid")}
     row = run(keys | described(written, folder))
-    assert (row.status, row.kernel) == ("ok", "vector_bfp16")
+    assert (row.status, row.kernel) == ("ok", "native_bfp16")
     assert cli(*shlex.split(row.command)[1:]).status == 0
 
 
@@ -89,7 +89,7 @@ def test_a_wrong_description_does_not_pass(compiled, wrong):
 
 def test_the_row_names_the_kernel_that_the_binary_holds(compiled, caplog):
     row = run(described(BFP16, compiled(BFP16)) | {"kernel": "scalar"})
-    assert (row.status, row.kernel) == ("ok", "vector_bfp16")
+    assert (row.status, row.kernel) == ("ok", "native_bfp16")
     assert "not scalar" in caplog.text
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -33,6 +33,7 @@ class Simulator:
     jitter: int | None = None
     checks: bool = True
     execute_cores: bool = False
+    _profiles: dict[str, Profile] = field(default_factory=dict, init=False, compare=False)
 
     preparation: ClassVar = "starting the simulator (slow only the first time)"
 
@@ -88,9 +89,12 @@ class Simulator:
         return checker.with_evidence(outcome, trials).adding({"core_check": core_check})
 
     def profile_for(self, device: str) -> Profile:
+        """A file is read once, so that an edit during a run does not split it in two."""
         if isinstance(self.profile, Profile):
             return self.profile
-        return select_profile(device, processor(), self.profile)
+        if device not in self._profiles:
+            self._profiles[device] = select_profile(device, processor(), self.profile)
+        return self._profiles[device]
 
     def machine(self, artifact: Artifact) -> Machine:
         profile = self.profile_for(str(artifact.keys["device"]))
