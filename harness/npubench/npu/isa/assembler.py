@@ -15,7 +15,7 @@ from npubench.npu.isa.operands import EMPTY, Immediate, Value
 _NAME = r"[A-Za-z_.][\w.]*"
 _LABEL = re.compile(rf"\s*({_NAME}):(?!\w)")
 _LABEL_USE = re.compile(rf"#\s*({_NAME})")
-_NUMBER = r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20})"
+_NUMBER = r"[-+]?(?:0x[0-9a-f]{1,16}|[0-9]{1,20})"
 
 
 class AssemblyError(FieldError):
@@ -105,24 +105,26 @@ def parse_bundle(isa: InstructionSet, line: str, labels: Mapping[str, int]) -> l
 
 def parse(isa: InstructionSet, text: str, labels: Mapping[str, int] = EMPTY) -> Instruction:
     """One instruction. Only labels mind their letter case."""
-    names = _LABEL_USE.findall(text)
-    return _parse(isa, text, tuple((name, labels[name]) for name in names if name in labels))
+
+    def address(use: re.Match[str]) -> str:
+        if use[1] not in labels:
+            raise FieldError(f"there is no label {use[1]}")
+        return f"#{labels[use[1]]}"
+
+    return _parse(isa, _LABEL_USE.sub(address, text))
 
 
 @lru_cache(maxsize=1 << 14)  # generated code repeats itself
-def _parse(isa: InstructionSet, text: str, used: tuple[tuple[str, int], ...]) -> Instruction:
-    labels = dict(used)
-    mnemonic, *words = text.split()
-    forms = isa.named(mnemonic.lower())
+def _parse(isa: InstructionSet, text: str) -> Instruction:
+    mnemonic, *words = text.lower().split()
+    forms = isa.named(mnemonic)
     if not forms:
         raise FieldError(f"{isa.name} has no operation {mnemonic}")
     refusals = []
     for form in forms:
         if found := _expression(form).fullmatch("".join(words)):
-            operands = found.groupdict().items()
-            values = {name: _value(form, name, word, labels) for name, word in operands}
             try:
-                return form(**values)
+                return form(**{name: _value(word) for name, word in found.groupdict().items()})
             except FieldError as error:
                 refusals.append(str(error))
     spellings = " or ".join(dict.fromkeys(f"`{form}`" for form in forms))
@@ -134,19 +136,13 @@ def _expression(form: Form) -> re.Pattern[str]:
     pieces = []
     for token in form.tokens:
         if token not in form.operands:
-            pieces.append(re.escape(token.replace(" ", "")))
+            pieces.append(re.escape(token.replace(" ", "").lower()))
         elif isinstance(form.operands[token].kind, Immediate):
-            pieces.append(f"(?P<{token}>{_NUMBER}|{_NAME})")
+            pieces.append(f"(?P<{token}>{_NUMBER})")
         else:
             pieces.append(rf"(?P<{token}>[a-z][\w:]*)")
-    return re.compile("".join(pieces), re.IGNORECASE)
+    return re.compile("".join(pieces))
 
 
-def _value(form: Form, operand: str, word: str, labels: Mapping[str, int]) -> Value:
-    if not isinstance(form.operands[operand].kind, Immediate):
-        return word
-    if re.fullmatch(_NUMBER, word):
-        return int(word, 16 if "x" in word.lower() else 10)
-    if word not in labels:
-        raise FieldError(f"there is no label {word}")
-    return labels[word]
+def _value(word: str) -> Value:
+    return word if word[0].isalpha() else int(word, 16 if "x" in word else 10)
