@@ -129,3 +129,34 @@ def test_a_requested_profile_serves_only_its_device(predict):
     mine, other = predict({}, {"device": "npu4", "host": ""}, flags=("--profile", "slow.toml"))
     assert mine["timing_profile"] == "slow" and float(mine["predicted_us"]) > 9000
     assert other["timing_profile"] == "npu4" and "slow is for npu1" in other["detail"]
+
+
+def test_a_sweep_table_of_mlir_aie_is_the_whole_array_example(cli, latencies):
+    Path("sweep.csv").write_text(
+        "M,K,N,m,k,n,dtype_in,dtype_out,It1\n256,512,512,64,64,32,i8,i32,310\n"
+    )
+    finished = cli("predict", "sweep.csv")
+    (row,) = parse(finished.out)
+    assert [float(row["predicted_us"])] == latencies({"host": ""})
+    assert "taken as npu1" in row["detail"] and "latencies of 1 rows" in finished.err
+    for flag in ("--device=npu4", "--profile=npu4"):
+        assert parse(cli("predict", "sweep.csv", flag).out)[0]["timing_profile"] == "npu4"
+
+
+def test_a_sweep_table_without_a_type_names_what_is_missing(cli):
+    Path("sweep.csv").write_text("M,K,N,It1,It2\n256,512,256,310,305\n512,512,512,,\n")
+    for command in ("predict", "calibrate"):
+        refused = cli(command, "sweep.csv")
+        assert refused.status and "in_dtype is empty" in refused.err and "--dtype" in refused.err
+    finished = cli("predict", "sweep.csv", "--dtype=i16")
+    assert "2 of 2 rows" in finished.err and "latencies of 1 rows" in finished.err
+    assert "there are 1." in cli("calibrate", "sweep.csv", "--dtype=i16").err
+
+
+@pytest.mark.parametrize("grid", [{"rows": 8, "cols": 4}, {"cols": 8, "l2_m": 512, "l2_n": 128}])
+def test_columns_along_m_are_built_as_the_transposed_product(predict, grid):
+    npu4 = {"device": "npu4", "host": ""}
+    by_hand = {"M": 128, "N": 512, "tile_m": 32, "tile_n": 64, "a_layout": "col", "b_layout": "col"}
+    along_m, turned = predict(npu4 | {"M": 512, "N": 128} | grid, npu4 | by_hand | {"cols": 8})
+    assert along_m["predicted_us"] == turned["predicted_us"]
+    assert "transposed" in along_m["detail"] and "nearest" not in along_m["detail"]

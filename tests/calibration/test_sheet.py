@@ -35,13 +35,22 @@ def test_a_spreadsheets_spellings_read_alike(read, text):
     assert read(text) == [(words, counts, {"latency_us": 1234.5})]
 
 
+def test_small_letters_beside_capitals_are_the_tile(read):
+    ((words, counts, amounts),) = read(
+        "M,K,N,m,k,n,dtype_in,dtype_out,It1,It2,It3\n256,512,128,64,32,16,bf16,f32,310,900,300\n"
+    )
+    assert counts == {"m": 256, "k": 512, "n": 128, "tile_m": 64, "tile_k": 32, "tile_n": 16}
+    assert (words["in_dtype"], words["out_dtype"], amounts) == ("bf16", "f32", {"latency_us": 310})
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "no line is a header"),
         (PLAIN.splitlines()[0], "no rows"),
         (PLAIN.encode("utf-16"), "not UTF-8"),
-        (PLAIN.replace("device", "m"), "the column m occurs twice"),
+        (PLAIN.replace("device", "M"), "the column m occurs twice"),
+        ("M,N,K,m,tile_m\n8,8,8,4,4", "m and tile_m both give the tile"),
         (PLAIN.replace("64", "many"), "line 2: n = 'many' is not a number"),
         (PLAIN.replace("64", "6.5"), "not a whole number"),
         (PLAIN.replace("64", "-64"), "must be from 0"),

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.calibration.sheet import read_sheet
+from npubench.calibration.sheet import Line
 from npubench.calibration.sheet_keys import subject_of
 from npubench.calibration.subject import Conditions, Subject, compile_keys
 from npubench.compiler.errors import IllegalError
@@ -34,8 +34,8 @@ class MeasuredRow:
     build: Callable[[], Subject]
 
 
-def from_sheet(path: Path) -> Iterator[MeasuredRow]:
-    for line in read_sheet(path):
+def from_sheet(lines: Sequence[Line]) -> Iterator[MeasuredRow]:
+    for line in lines:
         if "latency_us" in line.amounts:
             machine = f"{line.words.get('device', '')} in {line.words.get('host', 'no named host')}"
             latency_us = line.amounts["latency_us"]

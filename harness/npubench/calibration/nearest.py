@@ -27,6 +27,10 @@ def compile_nearest(asked: _Keys) -> tuple[Artifact, list[str]]:
     """Raises the first IllegalError if nothing near is legal."""
     if not operation_of(asked).uses_cores:
         return compile_keys(asked), []
+    notes = []
+    if _has_columns_along_m(asked):
+        asked = _transposed(asked)
+        notes.append("its columns of cores lie along M, so the transposed product is built")
     keys = _in_whole_units(asked)
     try:
         artifact, reason = compile_keys(keys), ""
@@ -40,7 +44,36 @@ def compile_nearest(asked: _Keys) -> tuple[Artifact, list[str]]:
         for name, wanted in cells(asked).items()
         if built[name] != wanted
     )
-    return artifact, [f"nearest design: {changes}{reason}"] if changes else []
+    return artifact, [*notes, f"nearest design: {changes}{reason}"] if changes else notes
+
+
+def _has_columns_along_m(keys: _Keys) -> bool:
+    """Whether the grid, or the L2 block, makes sense only with rows and columns exchanged."""
+    device, (rows, columns) = DEVICES[keys["device"]], keys.get("grid", (1, 1))
+    if columns <= device.core_rows < rows <= device.columns:
+        return True
+    if not keys.keys() >= {"grid", "tile", "l2_m", "l2_n"}:
+        return False
+    m, n, _ = keys["tile"]
+
+    def is_whole(along_m: int, along_n: int) -> bool:
+        return not (keys["l2_m"] % (along_m * m) or keys["l2_n"] % (along_n * n))
+
+    return is_whole(columns, rows) and not is_whole(rows, columns)
+
+
+def _transposed(keys: _Keys) -> _Keys:
+    """B'A' reads the same bytes in the same runs as AB. Only C is written the other way round."""
+    flipped = {"row": "col", "col": "row", "tiled": "tiled"}
+    other = {"l2_m": "l2_n", "l2_n": "l2_m"}
+    turned = {other.get(name, name): value for name, value in keys.items()}
+    for name in keys.keys() & {"shape", "tile"}:
+        m, n, k = keys[name]
+        turned[name] = n, m, k
+    turned["a_layout"], turned["b_layout"] = flipped[keys["b_layout"]], flipped[keys["a_layout"]]
+    if keys["grid"][0] > DEVICES[keys["device"]].core_rows:
+        turned["grid"] = keys["grid"][::-1]
+    return turned
 
 
 def _in_whole_units(asked: _Keys) -> _Keys:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import TypeVar
@@ -61,6 +61,8 @@ def simulate_each(job: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out
 
 
 def _predict(line: Line, requested: Profile | None) -> Prediction:
+    if requested and not line.words.keys() & {"device", "host"}:
+        line = replace(line, words={**line.words, "device": requested.device})
     try:
         subject = subject_of(line)
         profile, notes = _profile_for(subject, requested)

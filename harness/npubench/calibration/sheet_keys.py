@@ -61,7 +61,7 @@ class _Reader:
         keys = {"op": op, "device": device, **readers[op](DEVICES[device])}
         return {name: value for name, value in keys.items() if value is not None}
 
-    def _choice(self, column: str, key: str, default: str | None = None) -> Any:
+    def _choice(self, column: str, key: str, default: object = None) -> Any:
         if column not in self.words:
             return default
         with blame(f"{column} = '{self.words[column]}'"):
@@ -80,7 +80,12 @@ class _Reader:
         by_host = (name for name in DEVICES if select_profile(name, host).describes(host))
         if name := self._choice("device", "device") or next(by_host, None):
             return name
-        raise InputError("device is empty, and host does not tell it")
+        if host:
+            raise InputError("device is empty, and host does not tell it: fill it or give --device")
+        columns = self.counts.get("cols", 0)
+        name = next((n for n in DEVICES if columns <= DEVICES[n].columns), KEYS["device"].default)
+        self.notes.append(f"device is empty and is taken as {name}; --device names another")
+        return name
 
     def _copy(self, device: Device) -> dict[str, Any]:
         """Our compiler gives each column one channel each way."""
@@ -92,8 +97,9 @@ class _Reader:
         return {"shape": (words,), "dtype": DType.I32, "columns": columns}
 
     def _transfer(self, device: Device) -> dict[str, Any]:
+        same = "pattern", "l2_pattern", "direction", "subsumption", "fold_waits"
         return {
-            **{key: self._choice(key, key) for key in ("pattern", "l2_pattern", "direction")},
+            **{key: self._choice(key, key) for key in same},
             "dtype": self._choice("in_dtype", "dtype"),
             "columns": self.counts.get("cols") or None,
             "depth_ab": self.counts.get("depth_ab") or None,
@@ -102,7 +108,7 @@ class _Reader:
     def _matmul(self, device: Device) -> dict[str, Any]:
         m, n, k = map(self._needed, "mnk")
         if not (dtype := self._choice("in_dtype", "dtype")):
-            raise InputError("in_dtype is empty")
+            raise InputError("in_dtype is empty: add the type of A and B, or give --dtype")
         if not (out_dtype := self._choice("out_dtype", "out_dtype")):
             out_dtype = dtype.accumulator
             self.notes.append(f"out_dtype is taken as {out_dtype}")
@@ -123,8 +129,8 @@ class _Reader:
             "a_layout": a,
             "b_layout": b,
             "c_layout": "tiled" if a == b == "tiled" else "row",
-            "subsumption": "unsubsumed" not in design,
-            "fold_waits": "unfolded" not in design,
+            "subsumption": self._choice("subsumption", "subsumption", "unsubsumed" not in design),
+            "fold_waits": self._choice("fold_waits", "fold_waits", "unfolded" not in design),
             "kernel": self._kernel(peano_kernel(device.name, dtype)),
             "kernel_repeats": self.counts.get("kernel_repeats", int(self._kernel_name != "none")),
             **{name: given[name] for name in given.keys() & KEYS},  # such as l2_m and depth_c

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from npubench.cli.parameters import Results
+from npubench.cli.parameters import Results, SheetDevice, SheetDtype
 from npubench.errors import InputError, blame
 from npubench.files import atomic_write
 from npubench.text import printable
@@ -27,16 +27,22 @@ def command(
     out: Annotated[Path, Option(metavar="FILE", help="The profile to write.")] = Path(
         "calibrated.toml"
     ),
+    device: SheetDevice = None,
+    dtype: SheetDtype = None,
 ) -> None:
     """Fit the simulator's timing to latencies measured on your NPU."""
     from npubench.calibration import measurements
     from npubench.calibration.fitting import FEWEST_DESIGNS, calibrate
+    from npubench.calibration.sheet import read_sheet
     from npubench.store.export import prepare_file
 
     if out.suffix.lower() != ".toml":
         raise InputError(f"{out}: the ending must be .toml")
     prepare_file(out)
-    rows = list(measurements.from_sheet(sheet) if sheet else measurements.from_results(results))
+    if sheet:
+        rows = list(measurements.from_sheet(read_sheet(sheet, device=device, in_dtype=dtype)))
+    else:
+        rows = list(measurements.from_results(results))
     designs = measurements.distinct_designs(measurements.of_one_machine(rows, machine))
     if len(designs) >= FEWEST_DESIGNS:
         _log.warning("Fitting %d designs, and then again without each fifth of them.", len(designs))

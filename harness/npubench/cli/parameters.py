@@ -34,6 +34,12 @@ Gate = Annotated[
         "[default: latency,instructions,control_words,status,missing]",
     ),
 ]
+SheetDevice = Annotated[
+    str | None, Option("--device", metavar="NAME", help="The device of rows that name none.")
+]
+SheetDtype = Annotated[
+    str | None, Option("--dtype", metavar="TYPE", help="The input type of rows that name none.")
+]
 Results = Annotated[Path, _declaration("results")]
 Output = Annotated[Path | None, _declaration("output")]
 XrtPython = Annotated[str | None, _declaration("xrt_python")]

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from npubench.cli.parameters import SheetDevice, SheetDtype
 from npubench.text import printable
 
 _log = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ def command(
         str | None,
         Option(metavar="NAME|FILE", help="The timing profile.  [default: that of each row's host]"),
     ] = None,
+    device: SheetDevice = None,
+    dtype: SheetDtype = None,
 ) -> None:
     """Model the latencies of listed designs, and compare them with any that were measured."""
     from npubench.calibration.prediction import accuracy_of, as_table, predict
@@ -30,7 +33,8 @@ def command(
     from npubench.simulator.profile import load_profile
     from npubench.store.export import export, prepare_export
 
-    lines, requested = read_sheet(sheet), load_profile(profile) if profile else None
+    lines = read_sheet(sheet, device=device, in_dtype=dtype)
+    requested = load_profile(profile) if profile else None
     if output:
         prepare_export(output, sheet)
     predictions = predict(lines, requested)
