@@ -8,8 +8,8 @@ from tests.toolchains.iree_amd_aie.stand_in import install
 
 
 def test_two_builds_are_measured_in_one_run(cli, virtual_npu, peano, tmp_path):
-    main = install(tmp_path / "main", for_virtual_npu=True, naive=True)
-    branch = install(tmp_path / "branch", for_virtual_npu=True)
+    main = install(tmp_path / "main", naive=True)
+    branch = install(tmp_path / "branch")
     finished = cli(
         *("run", "none", "--set", "shape=64x64x64", "--set", "dtype=i8"),
         *("--compiler", f"main={main}", "--compiler", f"branch={branch}"),
@@ -26,7 +26,7 @@ def test_a_fused_function_is_checked_against_iree(cli, run, virtual_npu, peano, 
     """The stand-in computes only the matmul, which is right for the one and wrong for the other."""
     Path("limit.mlir").write_text(WITH_LIMIT)
     Path("bias.mlir").write_text(WITH_BIAS)
-    main, npu = install(tmp_path / "main", for_virtual_npu=True), virtual_npu()
+    main, npu = install(tmp_path / "main"), virtual_npu()
     rows = run(npu, {"mlir": ["limit.mlir", "bias.mlir"]}, compiler={"main": main})
     assert list(rows.status) == ["ok", "mismatch"]
     again = cli("replay", rows.evidence[1], "--backend", "xrt", "--xrt-python", npu.python)

@@ -32,8 +32,7 @@ def command(
         else:
             tally[result.status] += 1
             news = f"{result.status}: {result.detail}"
-        label = f"  {result.case.label}" if result.case.compiler else ""
-        lines.append(f"{result.case.case_id}{label}  {news}")
+        lines.append(f"{result.case.id_and_build}  {news}")
     lines.append(f"{out}: {', '.join(f'{number} {word}' for word, number in tally.items())}")
     echo(printable("\n".join(lines)))
     raise Exit(int(any(status in tally for status in FAILURES)))

@@ -11,7 +11,7 @@ from npubench.status import FAILURES
 from npubench.text import printable
 
 
-@with_settings("matrix", "device", "set", "case", "profile")
+@with_settings("matrix", "device", "set", "case", "profile", "compiler", "compile_timeout")
 def command(
     settings: Settings,
     timeline: Annotated[
@@ -27,6 +27,8 @@ def command(
     from npubench.toolchains.building import Refused
 
     executor = Executor(settings)
-    results = explain_cases(cases_of(executor.plan()), executor.backends.simulator, timeline)
+    cases = cases_of(executor.plan())
+    executor.toolchains.require(cases)
+    results = explain_cases(cases, executor.backends.simulator, timeline)
     echo(printable("\n".join(explanation_lines(results))))
     raise Exit(int(any(isinstance(r, Refused) and r.status in FAILURES for r in results)))

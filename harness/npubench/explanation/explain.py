@@ -46,7 +46,7 @@ def explain_cases(
     if timeline:
         timed = (result for result in results if isinstance(result, Explained))
         write_timeline(
-            timeline, {r.built.case.case_id: r.bottleneck.launch.timeline for r in timed}
+            timeline, {r.built.case.id_and_build: r.bottleneck.launch.timeline for r in timed}
         )
     return results
 

@@ -53,6 +53,11 @@ class Case:
         return f"{spelled['op']}-{spelled['shape']}-{digest[:12]}"
 
     @property
+    def id_and_build(self) -> str:
+        """The builds of iree-amd-aie share each id."""
+        return f"{self.case_id}  {self.label}" if self.compiler else self.case_id
+
+    @property
     def label(self) -> str:
         """The column `compiler`. With `case_id`, it tells apart the rows of a run."""
         return self.compiler.label if self.compiler else str(self.keys["toolchain"])

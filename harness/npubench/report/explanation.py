@@ -45,7 +45,7 @@ def _summaries(results: Sequence[Explained | Refused]) -> Iterator[str]:
     for build, result in zip(builds, results, strict=True):
         case = build.case
         varied = {k: v for k, v in cells(case.keys).items() if len(values[case.title, k]) > 1}
-        yield case.case_id
+        yield case.id_and_build
         if varied:
             yield "  " + " ".join(f"{key}={as_text(value)}" for key, value in varied.items())
         if isinstance(result, Refused):
@@ -62,7 +62,7 @@ def _bounds_table(result: Explained) -> Iterator[str]:
     bounds, counts, case = result.bottleneck, result.built.counts, result.built.case
     latency = bounds.launch.latency_us
     title = case.title + arithmetic_note(result.built.keys.get("kernel"))
-    yield f"{title} on {result.built.keys['device']} ({case.case_id})"
+    yield f"{title} on {result.built.keys['device']} ({case.id_and_build})"
     yield (
         f"Modelled latency {latency:,.1f} us (profile {result.profile.name}), bound by "
         f"{bounds.bound}. {counts.instructions:,} instructions, {counts.control_words:,} words."

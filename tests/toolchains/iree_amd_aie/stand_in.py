@@ -1,21 +1,25 @@
 """A stand-in for a build of iree-amd-aie, and the program behind its two tools.
 
 It records its arguments, obeys the pipeline that it is given, and yields real binaries from
-npubench's own compiler. Its `lib/libIREECompiler.so` holds its traits, as JSON.
+npubench's own compiler, whose cores hold machine code and no parameter block. It fails where
+the source at fddfec1b does. Its `lib/libIREECompiler.so` holds its traits, as JSON.
 """
 
 import json
 import os
 import pickle
 import re
+import resource
 import subprocess
 import sys
 import time
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 REVISION = "0123456789abcdef0123456789abcdef01234567"
 TILE = (16, 16, 16)
+MATMUL = r"ins\([^:]*: tensor<(\d+)x(\d+)x(\w+)>, tensor<\d+x(\d+)x"
 WHEEL_TOOLS = Path(sys.executable).parent
 PASSES = [
     "func.func(iree-codegen-type-propagation)",
@@ -27,7 +31,7 @@ PASSES = [
     "iree-amdaie-fold-dma-waits",
     "unknown<(anonymous namespace)::RedundantLoadStoreOptimizationPass>",
     "detect-non-canonical-ops-for-aievec",
-    "aie.device(cse,iree-amdaie-localize-locks)",
+    "aie.device(cse,amdaie-assign-buffer-addresses,amdaie-localize-locks)",
     "convert-vector-to-llvm{enable-amx=false}",
     "convert-arith-to-llvm{index-bitwidth=0}",
 ]
@@ -72,7 +76,7 @@ def _compile(traits, flags, source, output):
         output.write_text(_configured(source))
         return
     if "debug-only" in flags:
-        print(f"Using AMDAIE pass pipeline:\n{pipeline_of(traits)}", file=sys.stderr)
+        _print_pipeline(traits, flags)
     if flags.get("compile-to") == "executable-targets":
         if not traits.get("silent"):
             levels = f"{{packedSizes = {list(TILE)}}}, {{packedSizes = [0, 0, 0, 4, 8, 8]}}"
@@ -80,6 +84,7 @@ def _compile(traits, flags, source, output):
         return
     if not Path(flags.get("iree-amd-aie-peano-install-dir", ""), "bin/clang").exists():
         sys.exit("Failed to generate unified object")
+    _compile_cores(traits, flags, text)
     if "crash" in flags:
         print("Assertion `tiles.size()' failed.", file=sys.stderr, flush=True)
         os.kill(os.getpid(), 9)
@@ -91,6 +96,39 @@ def _compile(traits, flags, source, output):
     dump.mkdir(exist_ok=True)
     _serialise(traits, flags, text, dump)
     output.write_bytes(b"")
+
+
+def _print_pipeline(traits, flags):
+    """MLIR aborts at an option whose value has no name. Only convolutions give this one a value."""
+    is_convolution = flags.get("iree-amdaie-tile-pipeline") == "conv-decompose"
+    text = pipeline_of(traits)
+    if is_convolution:
+        text = text.replace("{pack-transpose-on-source=false", "{pack-transpose-on-source=true")
+    before, name, after = text.partition("amdaie-assign-buffer-addresses")
+    sys.stderr.write(f"Using AMDAIE pass pipeline:\n{before}{name}{{alloc-scheme=")
+    scheme = "sequential" if is_convolution else traits.get("name_of_default")
+    if not scheme or traits.get("always_aborts"):
+        print("unknown data value for option", file=sys.stderr)
+        print("UNREACHABLE executed at mlir/Pass/PassOptions.h:165!", file=sys.stderr)
+        print(" #0 0x7f00 mlir::Pass::print()::{lambda()#1}", file=sys.stderr, flush=True)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.abort()
+    print(f"{scheme}}}{after}", file=sys.stderr)
+    if is_convolution:
+        sys.exit("error: Unhandled pass pipeline in setRootConfig.")
+
+
+def _compile_cores(traits, flags, text):
+    """For npu4 only i8 is vectorised, and microkernels need Chess unless Peano is asked for."""
+    dtype = re.search(MATMUL, text)[3]
+    vectorises = flags.get("iree-amdaie-enable-vectorization-passes") != "false"
+    if flags.get("iree-amdaie-enable-ukernels") == "all":
+        if flags.get("iree-amd-aie-enable-chess-for-ukernel") != "0":
+            sys.exit("error: compiling ukernels with chess requires Vitis")
+        if symbol := traits.get("lacks_microkernel"):
+            sys.exit(f"ld.lld: error: undefined symbol: {symbol}")
+    elif flags["iree-amdaie-target-device"] == "npu4" and dtype != "i8" and vectorises:
+        sys.exit("error: failed to legalize operation 'vector.contract'")
 
 
 def _configured(source):
@@ -106,7 +144,7 @@ def _configured(source):
 
 def _serialise(traits, flags, text, dump):
     """Importing the compiler is most of a call's time, so all builds share what it has made."""
-    sizes = re.search(r"ins\([^:]*: tensor<(\d+)x(\d+)xi8>, tensor<\d+x(\d+)xi8>", text)
+    m, k, dtype, n = re.search(MATMUL, text).groups()
     ran = text.rpartition("// ran ")[2]
     options = {
         "device": flags["iree-amdaie-target-device"][:4],
@@ -117,7 +155,7 @@ def _serialise(traits, flags, text, dump):
         "chain_bds": "insert-dma-bd-chain" in ran,
     }
     output = max(2, len(re.findall(r"^\s*ro %", text, re.MULTILINE)))
-    request = *map(int, sizes.groups()), options, output, traits.get("for_virtual_npu")
+    request = int(m), int(k), int(n), dtype, options, output, traits.get("without_code")
     kept = Path(
         os.environ["NPUBENCH_CACHE"], f"stand-in-{sha256(repr(request).encode()).hexdigest()}"
     )
@@ -129,19 +167,22 @@ def _serialise(traits, flags, text, dump):
     (dump / "matmul_dispatch_0_0.npu_inst.txt").write_text("\n".join(f"{w:08X}" for w in words))
 
 
-def _binaries(m, k, n, options, output, for_virtual_npu):
+def _binaries(m, k, n, dtype, options, output, without_code):
+    from npubench.compiler.cores.program import native_program
     from npubench.compiler.options import Options
     from npubench.compiler.pipeline import compile_design
     from npubench.npu import cdo, pdi, txn, xclbin
+    from npubench.npu.device import DEVICES
     from npubench.npu.dtypes import DType
     from npubench.npu.registers import Role, locate
     from npubench.workloads.operations import Matmul
 
     options = Options(grid=(2, 2), tile=TILE, l2_m=32, l2_n=32, l2_k=32, **options)
-    design = compile_design(Matmul(m, n, k, DType.I8, DType.I32), options)
+    matmul = Matmul(m, n, k, DType(dtype), DType.F32 if dtype == "bf16" else DType.I32)
+    code = None if without_code else partial(native_program, DEVICES[options.device])
+    design = compile_design(matmul, options, code)
     commands = cdo.decode(pdi.unwrap(xclbin.decode(design.xclbin).pdi))
-    if not for_virtual_npu:  # whose cores know what to do only from these words
-        commands = [c for c in commands if locate(c.address).role is not Role.MEMORY]
+    commands = [c for c in commands if locate(c.address).role is not Role.MEMORY]
     header, operations = txn.decode(design.insts)
     operations = [
         op._replace(argument=output) if isinstance(op, txn.Patch) and op.argument == 2 else op

@@ -32,7 +32,7 @@ def test_two_builds_in_one_run(cli, build):
     assert set(rows.status) == {"ok"} and set(rows.checks) == {2}
     assert rows.case_id["main"].to_dict() == rows.case_id["my/branch"].to_dict()
     assert rows.commit.nunique() == 2 and rows.commit.str.startswith(REVISION[:12]).all()
-    assert set(zip(rows.tile, rows.block, strict=True)) == {("16x16x16", "4x8x8")}
+    assert set(rows.core_check) == {"sampled"}
     assert rows.subsumption_rewrites.isna().all()
     old, new = (rows.control_words[label, True] for label in ("main", "my/branch"))
     assert re.search(rf"subsumption=true +{old:,} +{new:,} +{new / old:.2f} ", finished.out)
@@ -45,7 +45,8 @@ def test_two_builds_in_one_run(cli, build):
     assert sum(call[0] == "input.mlir" for call in compiles(branch)) == 1
     for call in compiles(branch):
         assert "--iree-amdaie-enable-infinite-loop-around-core-block=true" in call
-        assert not any("device-hal" in word for word in call)
+        assert not any("device-hal" in word or "debug-only" in word for word in call)
+    assert not any("print-ir" in word for call in calls(branch) for word in call)
 
     cli("compile", *MATMUL, "--set", "subsumption=true", "--out", "out", *builds)
     (written,) = Path("out/my%2Fbranch").iterdir()
@@ -130,20 +131,84 @@ def test_without_assertions_it_runs_its_default_or_a_given_pipeline(run, build):
     assert edited.status[0] == "ok" and edited.control_words[0] > rows.control_words[1]
 
 
-def test_without_sizes_in_the_ir_the_counts_are_kept(run, build):
-    (row,) = run(build(silent=True)).itertuples()
-    assert row.status == "skipped" and row.detail.startswith("not simulated")
+@pytest.mark.slow
+def test_cores_that_cannot_be_run_need_a_key_and_keep_their_counts(run, build):
+    main = build(without_code=True)
+    (row,) = run(main).itertuples()
+    assert row.status == "skipped" and "give the keys tile and block" in row.detail
     assert row.control_words > 0
+    (row,) = run(main, tile="16x16x16").itertuples()
+    assert (row.status, row.core_check, row.block) == ("ok", "assumed", "4x8x8")
 
 
 @pytest.mark.slow
-def test_a_fused_function_keeps_its_counts_on_the_simulator(run, build):
+def test_a_fused_function_is_run_from_its_code_and_checked(run, build):
+    """The stand-in leaves out the bias."""
     Path("bias.mlir").write_text(WITH_BIAS)
     rows = run(build(), mlir="bias.mlir", toolchain=["builtin", "iree-amd-aie"])
-    assert list(rows.status) == ["skipped", "skipped"]
+    assert list(rows.status) == ["skipped", "mismatch"]
     assert "is fused with linalg.matmul" in rows.detail[0]
-    assert rows.detail[1].startswith("not simulated") and rows.control_words[1] > 0
+    assert rows.core_check[1] == "executed" and rows.control_words[1] > 0
     assert shlex.split(rows.command[1]).count("--compiler") == 1 and "op=" not in rows.command[1]
+
+
+@pytest.mark.slow
+def test_a_pipeline_that_cannot_be_completed_costs_only_the_other_strategies(run, build):
+    rows = run(build(always_aborts=True), subsumption=[False, True])
+    assert list(rows.status) == ["skipped", "ok"]
+    assert 'Add clEnumValN(AllocScheme::None, "none", "")' in rows.detail[0]
+
+
+@pytest.mark.slow
+def test_a_build_that_prints_its_whole_pipeline_is_asked_once(run, build):
+    main = build(name_of_default="none")
+    assert list(run(main, subsumption=[False, True]).status) == ["ok", "ok"]
+    assert sum("debug-only" in " ".join(call) for call in calls(main)) == 1
+    assert "addresses{alloc-scheme=none}" in calls(main, "iree-opt")[-1][1]
+
+
+@pytest.mark.slow
+def test_bf16_for_npu4_gets_the_flags_of_upstreams_ci(run, build, caplog):
+    main = build()
+    rows = run(main, device="npu4", dtype=["bf16", "i8"])
+    assert list(rows.status) == ["ok", "ok"] and rows.kernel[0].endswith("bfp16")
+    assert "unlike kernel" not in caplog.text
+    for_bf16, for_i8 = map(set, compiles(main))
+    assert for_bf16 - for_i8 == {
+        "--iree-amdaie-enable-ukernels=all",
+        "--iree-amd-aie-enable-chess-for-ukernel=0",
+        "--iree-amdaie-stack-size=3072",
+    }
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"dtype": "i16"}, "neither vector code nor a microkernel for i16"),
+        ({"dtype": "bf16", "b_layout": "col"}, "take no transposed operand"),
+        ({"dtype": "bf16"}, "it lacks zero_fill_f32_32x16"),
+    ],
+)
+def test_what_it_has_no_code_for_on_npu4_is_skipped(run, build, keys, reason):
+    (row,) = run(build(lacks_microkernel="zero_fill_f32_32x16"), device="npu4", **keys).itertuples()
+    assert row.status == "skipped" and reason in row.detail
+
+
+@pytest.mark.slow
+def test_flags_that_choose_the_cores_code_are_followed_on_npu4(run, build):
+    main, scalar = build(), "--iree-amdaie-enable-vectorization-passes=false"
+    assert set(run(main, device="npu4", dtype=["bf16", "i16"], flags=scalar).status) == {"ok"}
+    assert not any("ukernel" in word for call in compiles(main) for word in call)
+
+
+@pytest.mark.slow
+def test_explain_tells_two_builds_apart(cli, build):
+    builds = ("--compiler", f"main={build(naive=True)}", "--compiler", f"new={build('new')}")
+    finished = cli("explain", *MATMUL, *builds, "--timeline", "both.json")
+    found = re.findall(r"  (main|new)\)\nModelled latency .* ([\d,]+) words", finished.out)
+    (first, old), (second, new) = ((label, int(n.replace(",", ""))) for label, n in found)
+    assert (finished.status, first, second) == (0, "main", "new") and old > new
+    assert all(f"  {label}" in Path("both.json").read_text() for label in ("main", "new"))
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from npubench.matrix.keys import COMPILER_KEYS, KEYS, Key
 from npubench.matrix.spelling import Switch
 from npubench.npu.dtypes import DType
 from npubench.toolchains.iree_amd_aie.pass_pipeline import PipelineError, read_pipeline
+from npubench.toolchains.iree_amd_aie.printing import whole_pipeline
 from npubench.toolchains.iree_amd_aie.strategies import why_impossible, with_strategies
 from npubench.toolchains.iree_amd_aie.unregistered import without_dispensable
 from npubench.workloads.operations import Matmul
@@ -23,7 +24,7 @@ def expected(middle):
         "func.func(iree-codegen-type-propagation),"
         "iree-amdaie-lowering-strategy{num-cols=2 num-rows=2 target-device=npu1_4col},"
         "canonicalize{  max-iterations=10 region-simplify=normal top-down=true},"
-        f"{middle}aie.device(cse,iree-amdaie-localize-locks),"
+        f"{middle}aie.device(cse,amdaie-assign-buffer-addresses,amdaie-localize-locks),"
         "convert-vector-to-llvm{enable-amx=false},convert-arith-to-llvm{index-bitwidth=0}),"
         "iree-amdaie-lower-workgroup-count)))"
     )
@@ -81,6 +82,24 @@ def test_any_nesting_and_layout_is_read(text):
 def test_other_text_is_refused(text):
     with pytest.raises(PipelineError):
         read_pipeline(text)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_cut_pipeline_takes_only_its_rest_from_that_for_convolutions(ending):
+    """With --iree-amdaie-reprogram-dmas, two passes have the option."""
+    lines = [
+        "Using AMDAIE pass pipeline:",
+        "builtin.module(a{x=1},address{alloc-scheme=unknown data value for option",
+        "UNREACHABLE executed",
+        "Using AMDAIE pass pipeline:",
+        "builtin.module(a{x=2},address{alloc-scheme=sequential},b,"
+        "aie.device(addresses{alloc-scheme=sequential y=3})),c",
+        "error: no convolution",
+    ]
+    whole = "builtin.module(a{x=1},address,b,aie.device(addresses{y=3})),c"
+    assert whole_pipeline(ending.join(lines)) == read_pipeline(whole)
+    with pytest.raises(PipelineError, match=r"ends at alloc-scheme of address, .*Passes\.td"):
+        whole_pipeline(ending.join(lines[:3]))
 
 
 def test_a_new_key_of_our_compiler_is_refused_unless_it_has_its_default(monkeypatch):

@@ -1,7 +1,7 @@
 """Compiling one piece of MLIR: in one go, or in three stages around a pipeline of our choice."""
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
@@ -10,20 +10,20 @@ from npubench.cache import cached
 from npubench.errors import InputError
 from npubench.matrix.binaries import read_binaries
 from npubench.toolchains.interface import CompileError, UnsupportedError
+from npubench.toolchains.iree_amd_aie import printing
 from npubench.toolchains.iree_amd_aie.installation import Installation
 from npubench.toolchains.iree_amd_aie.ir_facts import Sizes, require_one_dispatch, tile_and_block
 from npubench.toolchains.iree_amd_aie.pass_pipeline import HEADING, PassPipeline
 from npubench.toolchains.iree_amd_aie.unregistered import scripts_of
 from npubench.toolchains.iree_amd_aie.workspace import SOURCE, Workspace, workspace
 
-PRINT_PIPELINE = "--debug-only=iree-amdaie-lowering-pass-pipeline"
 MODULE = "module.vmfb"
 
 _PRINT_TILING = "--mlir-print-ir-after=iree-amdaie-lowering-strategy"
 _CONFIGURED, _TRANSLATED, _DUMP = "configured.mlir", "translated.mlir", "dump"
 _FINISH = (f"--iree-hal-dump-executable-files-to={_DUMP}", "-o", MODULE)
-_UNKNOWN_PRINT_FLAG = re.compile(r"Unknown command line argument '--debug-only")  # LLVM's words
-_CACHE_FORMAT = "1"
+_TRANSLATE = ("--compile-to=executable-targets", "-o", _TRANSLATED)
+_CACHE_FORMAT = "2"
 
 
 class Compiled(BaseModel):
@@ -33,8 +33,6 @@ class Compiled(BaseModel):
     insts: bytes
     device: str
     configured: str  # the IR that enters the pipeline
-    sizes: tuple[Sizes, Sizes] | None  # tile and block, if they came up on the way
-    printed: str | None  # the pipeline
     seconds: float
     files: dict[str, str]  # the input, the commands and the log
 
@@ -49,36 +47,46 @@ class Compilation:
     inputs: str
 
     def plain(self) -> Compiled:
-        """Only a build with assertions knows the flag that prints the pipeline."""
-
-        def steps(space: Workspace) -> str:
+        def steps(space: Workspace) -> None:
             self.configure(space)
             space.seconds = 0
-            try:
-                return self._compile(space, SOURCE, PRINT_PIPELINE, *_FINISH)
-            except CompileError:
-                if not _UNKNOWN_PRINT_FLAG.search(space.log):
-                    raise
-            space.commands.pop()
-            return self._compile(space, SOURCE, *_FINISH)
+            self._compile(space, SOURCE, *_FINISH)
 
         return self._compiled("plain", steps)
 
     def replay(self, pipeline: PassPipeline) -> Compiled:
-        def steps(space: Workspace) -> str:
+        def steps(space: Workspace) -> None:
             self.configure(space)
             self.translate_and_finish(space, pipeline)
-            return space.read(_TRANSLATED)
 
         return self._compiled(f"{pipeline}{scripts_of(pipeline)}", steps)
+
+    def printed_pipeline(self) -> str | None:
+        """Only a build with assertions prints it. The commands may well fail after they have."""
+
+        def printed() -> bytes:
+            with workspace(self.mlir, self.installation.timeout_s) as space:
+                with suppress(CompileError):
+                    self._compile(space, SOURCE, printing.PRINT, *_TRANSLATE)
+                if printing.is_cut(space.log):
+                    with suppress(CompileError):
+                        flags = printing.PRINT, printing.TO_ITS_END
+                        self._compile(space, SOURCE, *flags, *_TRANSLATE)
+                if HEADING not in space.log:
+                    raise CompileError("it printed no pipeline")  # which is not cached
+                return space.log.encode()
+
+        try:
+            return self._cached("pipeline", printed).decode()
+        except CompileError:
+            return None
 
     def tiling(self) -> tuple[Sizes, Sizes] | None:
         """The pipeline chooses the sizes early on, and has dropped them again by its end."""
 
         def printed() -> bytes:
             with workspace(self.mlir, self.installation.timeout_s) as space:
-                stop = "--compile-to=executable-targets"
-                return self._compile(space, SOURCE, stop, _PRINT_TILING, "-o", _TRANSLATED).encode()
+                return self._compile(space, SOURCE, _PRINT_TILING, *_TRANSLATE).encode()
 
         try:
             return tile_and_block(self._cached("tiling", printed).decode())
@@ -100,10 +108,11 @@ class Compilation:
     def _compile(self, space: Workspace, source: str, *arguments: str) -> str:
         return space.run(self.installation.iree_compile, source, *self.flags, *arguments)
 
-    def _compiled(self, way: str, steps: Callable[[Workspace], str]) -> Compiled:
+    def _compiled(self, way: str, steps: Callable[[Workspace], None]) -> Compiled:
         def build() -> bytes:
             with workspace(self.mlir, self.installation.timeout_s) as space:
-                return _collect(space, steps(space)).model_dump_json().encode()
+                steps(space)
+                return _collect(space).model_dump_json().encode()
 
         return Compiled.model_validate_json(self._cached(way, build))
 
@@ -124,8 +133,7 @@ class Compilation:
         raise self.installation.failures[key]
 
 
-def _collect(space: Workspace, seen: str) -> Compiled:
-    """`seen` is what the compile printed, or the IR that it passed through."""
+def _collect(space: Workspace) -> Compiled:
     dump = space.folder / _DUMP
     streams = sorted(dump.rglob("*.npu_inst.txt"))
     if not streams:
@@ -143,14 +151,11 @@ def _collect(space: Workspace, seen: str) -> Compiled:
     except InputError as error:
         cause = str(error).replace(f"{space.folder}/", "")
         raise CompileError(f"the compiler's output cannot be used: {cause}", space.files) from None
-    configured = space.read(_CONFIGURED)
     return Compiled(
         xclbin=binaries.xclbin,
         insts=binaries.insts,
         device=binaries.device,
-        configured=configured,
-        sizes=tile_and_block(configured + seen),
-        printed=seen[seen.index(HEADING) :] if HEADING in seen else None,
+        configured=space.read(_CONFIGURED),
         seconds=space.seconds,
         files=space.files,
     )

@@ -1,5 +1,6 @@
 """The flags that iree-compile gets for a case, and what they say about its cores."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,11 @@ _ALWAYS = {
     # Otherwise the cores run once, and a second launch hangs.
     "iree-amdaie-enable-infinite-loop-around-core-block": "true",
 }
+_MICROKERNELS, _BY_CHESS = "iree-amdaie-enable-ukernels", "iree-amd-aie-enable-chess-for-ukernel"
+_VECTORISE = "iree-amdaie-enable-vectorization-passes"
+# As in its own CI. For npu4 it vectorises only i8, and has microkernels for bf16.
+_FOR_BF16_ON_NPU4 = {_MICROKERNELS: "all", _BY_CHESS: "0", "iree-amdaie-stack-size": "3072"}
+_MISSING_MICROKERNEL = re.compile(r"undefined symbol: ((?:matmul|zero_fill|trunci)_\w+)")  # lld's
 
 
 def flags_for(case: Case, root: Path) -> tuple[str, ...]:
@@ -37,11 +43,45 @@ def flags_for(case: Case, root: Path) -> tuple[str, ...]:
         "iree-amd-aie-install-dir": str(root),
         **_ALWAYS,
     }
+    if _left_to_us(case, DType.BF16):
+        ours |= _FOR_BF16_ON_NPU4
     if PEANO not in given and (peano := find_peano()):
         ours[PEANO] = str(peano.clang.parents[1])
     if "grid" in keys:
         ours["iree-amdaie-num-rows"], ours["iree-amdaie-num-cols"] = map(str, keys["grid"])
     return (*(f"--{name}={value}" for name, value in ours.items() if name not in given), *theirs)
+
+
+def why_no_core_code(case: Case) -> str | None:
+    is_transposed = "col" in (case.keys.get("a_layout"), case.keys.get("b_layout"))
+    if _left_to_us(case, DType.I16):
+        lack = "neither vector code nor a microkernel for i16"
+    elif _left_to_us(case, DType.BF16) and is_transposed:
+        lack = "no vector code for bf16, and its microkernels take no transposed operand"
+    else:
+        return None
+    return (
+        f"for {case.keys['device']}, iree-amd-aie has {lack}. "
+        f"The key flags can ask for scalar code, with --{_VECTORISE}=false"
+    )
+
+
+def missing_microkernel(log: str) -> str | None:
+    """They exist for a few tile sizes, and the compiler chooses its tile without asking which."""
+    found = _MISSING_MICROKERNEL.search(log)
+    return found[1] if found else None
+
+
+def _left_to_us(case: Case, dtype: DType) -> bool:
+    """A matmul of this type for npu4's cores, whose flags do not say how to compile those."""
+    operation, given = case.workload.operation, by_name(shlex.split(str(case.keys["flags"])))
+    multiplies = operation.op == "matmul" or re.search(r"linalg\.\w*matmul", case.workload.mlir)
+    return (
+        DEVICES[str(case.keys["device"])].has_bfp16
+        and operation.dtype == dtype
+        and bool(multiplies)
+        and not given.keys() & {_MICROKERNELS, _VECTORISE}
+    )
 
 
 def by_name(words: list[str] | tuple[str, ...]) -> FlagValues:
@@ -65,7 +105,7 @@ def files_named(flags: FlagValues) -> Iterator[Path]:
 
 
 def uses_microkernels(flags: FlagValues) -> bool:
-    return flags.get("iree-amdaie-enable-ukernels", "none") != "none"
+    return flags.get(_MICROKERNELS, "none") != "none"
 
 
 def modelled_kernel(flags: FlagValues, device: str, dtype: DType) -> Kernel:
@@ -73,10 +113,10 @@ def modelled_kernel(flags: FlagValues, device: str, dtype: DType) -> Kernel:
         return flags.get(name, "true").lower() in ("false", "0")
 
     if uses_microkernels(flags):
-        by_peano = is_off("iree-amd-aie-enable-chess-for-ukernel")
+        by_peano = is_off(_BY_CHESS)
         return Kernel.IREE_PEANO_UKERNEL if by_peano else Kernel.IREE_CHESS_UKERNEL
     # It vectorises the types that we do, except where that takes block floating point.
     vectorised = peano_kernel(device, dtype) == Kernel.VECTOR
-    if vectorised and not is_off("iree-amdaie-enable-vectorization-passes"):
+    if vectorised and not is_off(_VECTORISE):
         return Kernel.IREE_PEANO
     return Kernel.SCALAR

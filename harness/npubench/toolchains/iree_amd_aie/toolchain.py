@@ -14,6 +14,7 @@ from npubench.matrix.compilers import Compiler
 from npubench.matrix.keys import IREE_AMD_AIE, applicable_keys, cells, default_keys
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
+from npubench.simulator.binding import uses_block_float
 from npubench.toolchains.interface import (
     Artifact,
     CompileError,
@@ -21,14 +22,10 @@ from npubench.toolchains.interface import (
     UnsupportedError,
     fingerprint,
 )
-from npubench.toolchains.iree_amd_aie import flags, ir_facts, strategies, unregistered
+from npubench.toolchains.iree_amd_aie import flags, ir_facts, printing, strategies, unregistered
 from npubench.toolchains.iree_amd_aie.compilation import Compilation, Compiled
 from npubench.toolchains.iree_amd_aie.installation import Installation
-from npubench.toolchains.iree_amd_aie.pass_pipeline import (
-    PassPipeline,
-    PipelineError,
-    read_pipeline,
-)
+from npubench.toolchains.iree_amd_aie.pass_pipeline import PassPipeline, PipelineError
 from npubench.toolchains.iree_amd_aie.workspace import LOG
 from npubench.toolchains.peano import HOW_TO_INSTALL
 from npubench.toolchains.prebuilt import with_cores_bound
@@ -40,11 +37,16 @@ _MOST_PIPELINE_MIB = 64  # the file may be a whole log
 _log = logging.getLogger(__name__)
 
 
+class _NotStagedError(UnsupportedError):
+    """This build can run no strategy but its default."""
+
+
 class IreeAmdAie(Toolchain):
     def __init__(self, compiler: Compiler) -> None:
         self.label = compiler.label
         self._installation = Installation(compiler)
-        self._pipelines: dict[Hashable, PassPipeline | CompileError | None] = {}
+        self._printed: dict[Hashable, PassPipeline | _NotStagedError] = {}
+        self._proven: dict[Hashable, PassPipeline | CompileError] = {}
         self._inputs: dict[Hashable, str] = {}
 
     @property
@@ -55,7 +57,7 @@ class IreeAmdAie(Toolchain):
         for case in {case.asked.get("pipeline"): case for case in cases}.values():
             self._given_pipeline(case)
         self._installation.require_target()
-        first = next((case for case in cases if not strategies.why_impossible(case)), None)
+        first = next((case for case in cases if not _why_impossible(case)), None)
         compilation = first and self._compilation(first)
         if compilation and flags.PEANO not in flags.by_name(compilation.flags):
             try:  # a build that is set up for Chess does without
@@ -76,13 +78,19 @@ class IreeAmdAie(Toolchain):
         return {name: self._inputs[setup]}
 
     def build(self, case: Case) -> Artifact:
-        if reason := strategies.why_impossible(case):
+        if reason := _why_impossible(case):
             raise UnsupportedError(reason)
         compilation = self._compilation(case)
         try:
             compiled, pipeline = self._compile(case, compilation)
         except PipelineError as error:
             raise CompileError(str(error)) from None
+        except CompileError as error:
+            if symbol := flags.missing_microkernel(error.files.get(LOG, "")):
+                raise UnsupportedError(
+                    f"iree-amd-aie has no microkernel for the tile that it chose: it lacks {symbol}"
+                ) from None
+            raise
         if compiled.device != case.keys["device"]:
             raise CompileError(f"the compiler built it for {compiled.device}", compiled.files)
         keys: dict[str, Any] = dict(case.keys)
@@ -92,9 +100,13 @@ class IreeAmdAie(Toolchain):
         operation = case.workload.operation
         given = flags.by_name(compilation.flags)
         if "kernel" in applicable_keys(operation.op, IREE_AMD_AIE):  # the simulator binds its cores
-            kernel = flags.modelled_kernel(given, compiled.device, operation.dtype)
-            sizes = compiled.sizes or compilation.tiling()
-            keys = _with_sizes({"kernel": kernel, **keys, "block_order": "col"}, sizes)
+            keys["block_order"] = "col"
+            if not uses_block_float(compiled.xclbin, compiled.insts):  # no name of ours says so
+                keys.setdefault(
+                    "kernel", flags.modelled_kernel(given, compiled.device, operation.dtype)
+                )
+            if keys.keys() & {"tile", "block"}:  # no row may carry sizes that its code lacks
+                keys = _with_sizes(keys, compilation.tiling())
         # Where the device has block floating point, the bf16 microkernel converts to it.
         has_bfp16 = DEVICES[compiled.device].has_bfp16 and operation.dtype == DType.BF16
         artifact = Artifact(
@@ -121,35 +133,38 @@ class IreeAmdAie(Toolchain):
         """A strategy key's default value is staged too, so that like is compared with like."""
         if not case.asked.keys() & {*strategies.STRATEGY_KEYS, "pipeline"}:
             compiled = compilation.plain()
-            with suppress(PipelineError):
-                return compiled, read_pipeline(compiled.printed or "")
+            with suppress(_NotStagedError):
+                return compiled, self._printed_pipeline(compilation)
             return compiled, None
-        if pipeline := self._proven_pipeline(case, compilation):
-            pipeline = strategies.with_strategies(pipeline, case.asked)
-            return compilation.replay(pipeline), pipeline
-        defaults = default_keys(case.workload.operation.op, IREE_AMD_AIE)
-        if all(case.keys[key] == defaults[key] for key in strategies.STRATEGY_KEYS):
+        try:
+            pipeline = self._proven_pipeline(case, compilation)
+        except _NotStagedError:
+            defaults = default_keys(case.workload.operation.op, IREE_AMD_AIE)
+            if any(case.keys[key] != defaults[key] for key in strategies.STRATEGY_KEYS):
+                raise
             return compilation.plain(), None
+        pipeline = strategies.with_strategies(pipeline, case.asked)
+        return compilation.replay(pipeline), pipeline
+
+    def _printed_pipeline(self, compilation: Compilation) -> PassPipeline:
+        """It depends on the flags and not on the workload, so the first to compile gives it."""
+        if compilation.flags not in self._printed:
+            self._printed[compilation.flags] = _read(compilation.printed_pipeline())
+        if isinstance(found := self._printed[compilation.flags], _NotStagedError):
+            raise found
+        return found
+
+    def _proven_pipeline(self, case: Case, compilation: Compilation) -> PassPipeline:
         if not self._installation.iree_opt:
-            raise UnsupportedError(
+            raise _NotStagedError(
                 "this build has no iree-opt, so it runs only its default strategy"
             )
-        raise UnsupportedError(
-            "this build does not print its pass pipeline, so it runs only its default strategy. "
-            "Build it with -DIREE_ENABLE_ASSERTIONS=ON, or give the key pipeline"
-        )
-
-    def _proven_pipeline(self, case: Case, compilation: Compilation) -> PassPipeline | None:
-        """It depends on the flags and not on the workload, so the first to compile proves it."""
         key = compilation.flags, case.asked.get("pipeline")
-        if key not in self._pipelines:
+        if key not in self._proven:
             plain = compilation.plain()
-            pipeline = self._given_pipeline(case) or _printed_pipeline(plain)
-            if pipeline and self._installation.iree_opt:
-                self._pipelines[key] = self._proof(compilation, pipeline, plain)
-            else:
-                self._pipelines[key] = None
-        if isinstance(found := self._pipelines[key], CompileError):
+            pipeline = self._given_pipeline(case) or self._printed_pipeline(compilation)
+            self._proven[key] = self._proof(compilation, pipeline, plain)
+        if isinstance(found := self._proven[key], CompileError):
             raise found
         return found
 
@@ -196,16 +211,28 @@ class IreeAmdAie(Toolchain):
         with blame(path):
             log = read_bounded(path, _MOST_PIPELINE_MIB)
         try:
-            return read_pipeline(log.decode("utf-8-sig", errors="replace"))
+            return printing.whole_pipeline(log.decode("utf-8-sig", errors="replace"))
         except PipelineError as error:
             raise InputError(f"{path}: it is no pass pipeline: {error}") from None
 
 
-def _printed_pipeline(plain: Compiled) -> PassPipeline | None:
+def _why_impossible(case: Case) -> str | None:
+    return strategies.why_impossible(case) or flags.why_no_core_code(case)
+
+
+def _read(printed: str | None) -> PassPipeline | _NotStagedError:
+    if printed is None:
+        return _NotStagedError(
+            "this build does not print its pass pipeline, so it runs only its default strategy. "
+            "Build it with -DIREE_ENABLE_ASSERTIONS=ON, or give the key pipeline"
+        )
     try:
-        return read_pipeline(plain.printed) if plain.printed else None
+        return printing.whole_pipeline(printed)
     except PipelineError as error:
-        raise CompileError(f"the printed pipeline cannot be read: {error}", plain.files) from None
+        return _NotStagedError(
+            "this build runs only its default strategy unless you give the key pipeline, since "
+            f"the pipeline that it prints cannot be read: {error}"
+        )
 
 
 def _with_sizes(
