@@ -11,13 +11,15 @@ from npubench.run.settings import Settings
 from npubench.status import FAILURES
 from npubench.text import printable
 
+_WRITTEN, _NOT_RUNNABLE = "written", "of them not runnable"
+
 
 @with_settings("device", "set", "case", "compiler", "compile_timeout", matrix=REQUIRED)
 def command(
     settings: Settings,
     out: Annotated[Path, Option(metavar="DIR", help="Gets a folder for each case.")],
 ) -> None:
-    """Write each case's xclbin and control stream, and run nothing."""
+    """Write each case's binaries, manifest and host programs, and run nothing."""
     from npubench.run.execute import Executor
     from npubench.toolchains.building import Built
     from npubench.toolchains.saving import write_designs
@@ -26,13 +28,17 @@ def command(
     lines, tally = [], Counter[str]()
     for result in write_designs(groups, out):
         if isinstance(result, Built):
-            tally["written"] += 1
+            tally[_WRITTEN] += 1
             counts = result.counts
             news = f"{counts.instructions} instructions, {counts.control_words} words"
+            if reason := result.artifact.not_runnable:
+                tally[_NOT_RUNNABLE] += 1
+                news += f"; not runnable on an NPU: {reason}"
         else:
             tally[result.status] += 1
             news = f"{result.status}: {result.detail}"
         lines.append(f"{result.case.id_and_build}  {news}")
-    lines.append(f"{out}: {', '.join(f'{number} {word}' for word, number in tally.items())}")
+    words = sorted(tally, key=lambda word: word not in (_WRITTEN, _NOT_RUNNABLE))
+    lines.append(f"{out}: {', '.join(f'{tally[word]} {word}' for word in words)}")
     echo(printable("\n".join(lines)))
     raise Exit(int(any(status in tally for status in FAILURES)))

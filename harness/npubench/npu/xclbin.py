@@ -171,6 +171,16 @@ def read_sections(data: bytes) -> dict[int, bytes]:
     return {kind: data[start:end] for kind, (start, end) in extents.items()}
 
 
+def kernel_name(data: bytes) -> str | None:
+    """Of the kernel with the most arguments, which is the one that a host launches."""
+    try:
+        metadata = ElementTree.fromstring(read_sections(data).get(Section.EMBEDDED_METADATA, b""))
+    except (ElementTree.ParseError, LookupError, ValueError):  # the last two: a bad encoding
+        return None
+    kernel = max(metadata.iter("kernel"), key=lambda each: len(each.findall("arg")), default=None)
+    return None if kernel is None else kernel.get("name")
+
+
 def decode(data: bytes) -> Partition:
     sections = read_sections(data)
     if Section.AIE_PARTITION not in sections:

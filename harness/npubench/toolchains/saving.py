@@ -1,18 +1,17 @@
 """Writes out what a build gave: a design for other programs to load, or a failed compile's log."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
 from npubench.matrix.case import Case
-from npubench.matrix.keys import cells
 from npubench.matrix.plan import Group, cases_of
 from npubench.progress import progress_bar
-from npubench.text import spell_shape
 from npubench.toolchains.building import Built, Refused, Toolchains, build
+from npubench.toolchains.bundle.contents import CASE_FILE, bundle_files
 
 FAILURES_FOLDER = "_failures"  # pandas passes over a name that starts with "_"
 
@@ -31,7 +30,7 @@ def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refuse
             result = build(case, toolchains)
             if isinstance(result, Built):
                 label = case.compiler.folder_name if case.compiler and several else ""
-                _write(result, toolchains.for_case(case).commit, out / label / case.case_id)
+                save_bundle(result, toolchains.for_case(case).commit, out / label / case.case_id)
             else:
                 _, note = keep_log(result, out / FAILURES_FOLDER)
                 result = replace(result, detail=f"{result.detail}\n{note}".rstrip())
@@ -39,23 +38,14 @@ def write_designs(groups: Sequence[Group], out: Path) -> Iterator[Built | Refuse
             yield result
 
 
-def _write(built: Built, commit: str | None, folder: Path) -> None:
-    artifact = built.artifact
-    description = {
-        "case_id": built.case.case_id,
-        "compiler": built.case.label,
-        "commit": commit,
-        **cells(artifact.keys),
-        "padded_shape": spell_shape(artifact.padded_shape),
-        "runnable": artifact.runnable,
-        "binary_hash": artifact.binary_hash,
-    }
-    contents = {
-        "design.xclbin": artifact.xclbin,
-        "insts.bin": artifact.insts,
-        "case.json": json.dumps(description, indent=2).encode() + b"\n",
-    }
-    folder.mkdir(parents=True, exist_ok=True)
+def save_bundle(built: Built, commit: str | None, folder: Path) -> None:
+    """It replaces an earlier bundle, but not files of the same names in any other folder."""
+    contents = bundle_files(built, commit)
+    prepare_folder(folder)
+    if not (folder / CASE_FILE).is_file():
+        for name, content in contents.items():
+            if (path := folder / name).is_file() and path.read_bytes() != content:
+                raise InputError(f"{path} would be overwritten: choose another folder")
     for name, content in contents.items():
         with atomic_write(folder / name) as file:
             file.write(content)

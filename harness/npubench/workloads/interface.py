@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.text import spell_shape
+from npubench.workloads.places import Places
 
 Shape = tuple[int, ...]
 Axes = Annotated[Shape, "axes"]  # as the type of a key: positions from 0, and not sizes
@@ -104,6 +105,20 @@ class BaseOperation:
     def tensors(self) -> list[tuple[Shape, DType]]:
         """The inputs and then the outputs, before any padding."""
         return [*self.input_tensors, *self.output_tensors]
+
+    @property
+    def plain_shapes(self) -> list[Shape]:
+        """Of `tensors`, as the arrays that a `Design` takes and returns."""
+        return [shape for shape, _ in self.tensors]
+
+    @property
+    def transposed(self) -> list[bool]:
+        """Whether each of `tensors` is the plain array with its last two axes swapped."""
+        return [False] * len(self.tensors)
+
+    def moves(self, source: Places, target: Places) -> tuple[Places, Places]:
+        """From the places of the two tensors, those that it reads and writes, in step."""
+        return source, target
 
     @property
     def tensor_bytes(self) -> list[int]:

@@ -98,6 +98,14 @@ class Matmul(BaseOperation):
         return self._batched(self.m, self.n)
 
     @property
+    def plain_shapes(self) -> list[Shape]:
+        return [self._batched(self.m, self.k), self._batched(self.k, self.n), self.output_shape]
+
+    @property
+    def transposed(self) -> list[bool]:
+        return [self.a_transposed, self.b_transposed, False]
+
+    @property
     def operation_count(self) -> int:
         return 2 * prod(self.shape)
 

@@ -11,6 +11,7 @@ from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.text import spell_shape
 from npubench.workloads.interface import Axes, BaseOperation, Shape
+from npubench.workloads.places import Axis, Places, dense_strides
 from npubench.workloads.storage import Storage
 
 MAX_RANK = 4
@@ -137,6 +138,19 @@ class Pack(BaseOperation):
         plain = Storage(self.dtype, self.shape, self.padded_shape, None, self.padding_value)
         packed = Storage(self.dtype, self.packed_shape, self.packed_shape)
         return (packed, plain) if self.op == "unpack" else (plain, packed)
+
+    def moves(self, source: Places, target: Places) -> tuple[Places, Places]:
+        strides, rank = dense_strides(self.packed_shape), len(self.shape)
+        outer = dict(zip(self.outer_dims_perm or self._dimensions, strides[:rank], strict=True))
+        inner = dict(zip(self.inner_dims_pos, strides[rank:], strict=True))
+        axes = tuple(
+            Axis(size, outer[d], self._plain_tile[d], inner.get(d, 0))
+            for d, size in enumerate(self.shape)
+        )
+        packed = Places(axes, rest=self.padding_bits)
+        return (
+            (packed, target) if self.op == "unpack" else (source._replace(rest=packed.rest), packed)
+        )
 
     def validate(self) -> None:
         _validate_tiling(self)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from npubench.npu.dtypes import DType
 from npubench.workloads.interface import BaseOperation, Shape
+from npubench.workloads.places import Axis, Places, dense_strides
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class Storage:
     @property
     def nbytes(self) -> int:
         return prod(self.padded_shape) * self.dtype.bytes
+
+    @property
+    def places(self) -> Places:
+        axes = list(map(Axis, self.shape, dense_strides(self.padded_shape)))
+        if self.tile:
+            (height, width), (rows, columns) = self.tile, self.shape[-2:]
+            axes[-2] = Axis(rows, height * self.padded_shape[-1], height, width)
+            axes[-1] = Axis(columns, height * width, width, 1)
+        return Places(tuple(axes))
 
     def to_buffer(self, operand: NDArray[Any]) -> NDArray[np.uint8]:
         stored = np.full(self.padded_shape, self.padding_value, self.dtype.numpy)

@@ -18,6 +18,7 @@ from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.text import spell_shape
 from npubench.workloads.interface import BaseOperation, Shape
+from npubench.workloads.places import Axis, Places, dense_strides
 
 MAX_DIMENSIONS = 8
 MAX_REACH = 2**28  # elements that a pattern visits, and that it spans
@@ -171,6 +172,21 @@ class PatternTransfer(BaseOperation):
     @property
     def output_shape(self) -> Shape:
         return (self.pattern.length if self.direction == "read" else prod(self.shape),)
+
+    @property
+    def plain_shapes(self) -> list[Shape]:
+        shapes = [self.shape, (self.pattern.length,)]
+        return shapes if self.direction == "read" else shapes[::-1]
+
+    def moves(self, source: Places, target: Places) -> tuple[Places, Places]:
+        pattern = self.pattern
+        in_l2 = self.l2_pattern or Access((0,), (pattern.length,), (1,))
+        order = in_l2.address_order
+        strides = dict(zip(order, dense_strides([in_l2.sizes[d] for d in order]), strict=True))
+        in_fill = (Axis(size, strides[d]) for d, size in enumerate(in_l2.sizes))
+        dense = Places((Axis(pattern.length // in_l2.length, in_l2.length), *in_fill))
+        in_dram = Places(tuple(map(Axis, pattern.sizes, pattern.strides)), pattern.base, None)
+        return (in_dram, dense) if self.direction == "read" else (dense, in_dram)
 
     @property
     def moved_bytes(self) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""What an application needs to run a design: its binaries, a manifest and two host programs."""
