@@ -1,19 +1,26 @@
-"""How long subsumed matmuls take to compile, each as the first compile of its process.
+"""How long subsumed matmuls take to compile, with their core code and its check.
+
+Each is the first compile of a process that has imported the instruction sets.
 
 Usage: python benchmarks/compile_time.py [--repeats N]. It exits with 1 if a case is too slow.
 """
 
 import argparse
+import gc
 import multiprocessing
 import sys
 import time
+from functools import partial
 from itertools import product
+from statistics import median
 from typing import Any
 
+from npubench.compiler.cores.program import native_program
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.options import Options
-from npubench.npu.device import WORD
+from npubench.npu.device import DEVICES, WORD
 from npubench.npu.dtypes import DType
+from npubench.npu.isa import instruction_set
 from npubench.toolchains.defaults.choice import compile_with_defaults
 from npubench.workloads.operations import Matmul
 
@@ -49,9 +56,11 @@ def measure(shape: tuple[int, int, int], keys: dict[str, Any]) -> tuple[float, s
     """Processor seconds, which other work on the machine disturbs least, and the outcome."""
     transposed = [keys.get(layout) == "col" for layout in ("a_layout", "b_layout")]
     matmul = Matmul(*shape, DType.BF16, DType.F32, None, *transposed)
+    code = partial(native_program, DEVICES[keys["device"]])
+    gc.disable()  # as the toolchain does
     start = time.process_time()
     try:
-        outcome = f"{len(compile_with_defaults(matmul, Options(**keys)).insts) // WORD} words"
+        outcome = f"{len(compile_with_defaults(matmul, Options(**keys), code).insts) // WORD} words"
     except IllegalError:
         outcome = "illegal"
     return time.process_time() - start, outcome
@@ -61,19 +70,24 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="runs a case; the fastest counts")
     repeats = parser.parse_args().repeats
-    slowest = 0.0
+    for device in DEVICES.values():
+        instruction_set(device)
+    times = []
     # The parent compiles nothing, so each forked worker starts with empty caches.
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         for keys in KEYS:
-            (seconds, outcome), device, shape = max(
+            cases = [
                 (min(pool.apply(measure, (s, {**keys, "device": d})) for _ in range(repeats)), d, s)
-                for d, s in product(("npu1", "npu4"), SHAPES)
-            )
-            slowest = max(slowest, seconds)
-            where = f"{device} {'x'.join(map(str, shape))}"
+                for d, s in product(DEVICES, SHAPES)
+            ]
+            times += [seconds for (seconds, _), _, _ in cases]
+            (seconds, outcome), name, shape = max(cases)
+            where = f"{name} {'x'.join(map(str, shape))}"
             print(f"{1000 * seconds:5.0f} ms  {where:20} {outcome:14} {keys or 'defaults'}")
-    print(f"slowest: {1000 * slowest:.0f} ms; the limit is {1000 * LIMIT_S:.0f} ms")
-    return int(slowest > LIMIT_S)
+    slow = sum(seconds > LIMIT_S for seconds in times)
+    print(f"median {1000 * median(times):.0f} ms, slowest {1000 * max(times):.0f} ms")
+    print(f"{slow} of {len(times)} cases take over {1000 * LIMIT_S:.0f} ms")
+    return int(slow > 0)
 
 
 if __name__ == "__main__":

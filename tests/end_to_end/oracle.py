@@ -58,10 +58,10 @@ def matmul_trial(matmul, rng, repeats):
     return inputs, (repeats * (a @ b)).astype(matmul.out_dtype.numpy)
 
 
-def assert_right(operation, design, jitter=None):
+def assert_right(operation, design, **machine_settings):
     """Two launches on one machine, with new inputs and a scrambled output each time."""
     rng = np.random.default_rng(0)
-    machine = Machine(design.xclbin, design.insts, jitter=jitter)
+    machine = Machine(design.xclbin, design.insts, **machine_settings)
     *input_storage, output_storage = design.buffers
     for _ in range(2):
         if operation.op == "matmul":

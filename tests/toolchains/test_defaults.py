@@ -85,3 +85,12 @@ def test_the_estimate_follows_the_simulator(device):
         if may_fit(plan := plans.plan(index, matmul, options)):
             simulated = latency_us(compile_design(matmul, plan.options))
             assert estimates[index] == pytest.approx(simulated, rel=0.2), plan.options
+
+
+def test_a_given_tile_gets_an_l2_block_that_reads_less():
+    tall = Matmul(4096, 512, 512, DType.BF16, DType.F32)
+    asked = Options(grid=(4, 4), tile=(32, 32, 32))
+    design, plain = compile_with_defaults(tall, asked), compile_design(tall, asked)
+    assert (design.options.grid, design.options.tile) == (asked.grid, asked.tile)
+    assert len(design.insts) == 4 * 368
+    assert latency_us(design) < 0.6 * latency_us(plain)

@@ -99,6 +99,18 @@ def refinements(plans: Plans, matmul: Matmul, asked: Options) -> Plans:
     return _along_k(each, matmul, asked, k_bytes / matmul.dtype.bytes, fill_bytes)
 
 
+def l2_blocks(plan: MatmulPlan) -> Plans:
+    """That plan's grid and tile, with each L2 block that fits."""
+    matmul = plan.matmul
+    sizes = zip((matmul.m, matmul.n), plan.grid, plan.tile, strict=False)
+    steps = (-(-size // (cores * tile)) for size, cores, tile in sizes)
+    rounds = (sorted({_even(count, most) for most in _ROUNDS}) for count in steps)
+    rounds_m, rounds_n, fill_bytes = np.array([*product(*rounds, _FILL_BYTES)], float).T
+    each = Plans.of(plan).at(np.zeros(len(fill_bytes), int))
+    each = each._replace(rounds_m=rounds_m, rounds_n=rounds_n)
+    return _filled(each, matmul, plan.asked, fill_bytes)
+
+
 def _grids(matmul: Matmul, asked: Options) -> Iterator[tuple[int, range, range]]:
     """Groups, with the rows and the columns that one of them may have."""
     device = DEVICES[asked.device]
@@ -136,9 +148,13 @@ def _along_k(
     plans: Plans, matmul: Matmul, asked: Options, largest_k: Numbers, fill_bytes: Numbers | int
 ) -> Plans:
     """Sets K's tile and fill within those bounds, and keeps the plans that then fit."""
-    device, size = DEVICES[asked.device], matmul.dtype.bytes
     unit = block_shape(asked.device, matmul.dtype)[2]
     k = np.ceil(matmul.k / np.ceil(matmul.k / largest_k) / unit) * unit
+    return _filled(plans._replace(k=k), matmul, asked, fill_bytes)
+
+
+def _filled(plans: Plans, matmul: Matmul, asked: Options, fill_bytes: Numbers | int) -> Plans:
+    device, size, k = DEVICES[asked.device], matmul.dtype.bytes, plans.k
     trips = np.ceil(matmul.k / k)
     keeps_a, keeps_b = plans.rounds_n > 1, plans.rounds_m > 1
     a, b = DEPTH_AB * plans.m * k * size, DEPTH_AB * plans.n * k * size
@@ -154,4 +170,4 @@ def _along_k(
         & (kept + fill * streamed <= device.l2_bytes)
         & (bds <= RESOURCES[Kind.MEM].bds)
     )
-    return plans._replace(k=k, fill=fill).at(fits)
+    return plans._replace(fill=fill).at(fits)

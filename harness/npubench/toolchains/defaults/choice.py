@@ -15,7 +15,7 @@ from npubench.compiler.matmul.plan import MatmulPlan
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import Design, compile_design
 from npubench.simulator.profile import default_profile
-from npubench.toolchains.defaults.candidates import Numbers, Plans, outlines, refinements
+from npubench.toolchains.defaults.candidates import Numbers, Plans, l2_blocks, outlines, refinements
 from npubench.toolchains.defaults.estimate import estimate_us, rough_us
 from npubench.workloads.operations import Matmul, Operation
 
@@ -27,7 +27,8 @@ _DOUBT, _MORE_PADDING = 1.04, 1.04
 # Of plans that tie, the one on more cores loses less if a kernel is slower than modelled.
 _SPREAD = 0.02
 # What the choice depends on. So the variants of a sweep over strategies share one plan.
-_CONSIDERED = ("device", "grid", "batch_groups", "a_layout", "b_layout", "c_layout", "kernel")
+_LAYOUTS = ("a_layout", "b_layout", "c_layout")
+_CONSIDERED = ("device", "grid", "batch_groups", "tile", "kernel", *_LAYOUTS)
 _CHOSEN = ("grid", "batch_groups", "tile", "l2_m", "l2_n", "l2_k", "depth_ab", "depth_c")
 
 
@@ -43,7 +44,7 @@ def compile_with_defaults(
 
 
 def _for_matmul(matmul: Matmul, asked: Options) -> Iterator[Options]:
-    if asked.l2_layout == "xor" or asked.tile or asked.l2_m or asked.l2_n or asked.l2_k:
+    if asked.l2_layout == "xor" or asked.l2_m or asked.l2_n or asked.l2_k:
         return
     for plan in _best_plans(matmul, Options(**{key: getattr(asked, key) for key in _CONSIDERED})):
         yield replace(
@@ -58,7 +59,7 @@ _CHOOSERS: dict[str, Callable[[Any, Options], Iterator[Options]]] = {"matmul": _
 def _best_plans(matmul: Matmul, asked: Options) -> tuple[MatmulPlan, ...]:
     """By the device's own profile, so that a case compiles to the same bytes on every machine."""
     plain, profile = next(matmul_plans(matmul, asked)), default_profile(asked.device)
-    layouts = asked.a_layout, asked.b_layout, asked.c_layout
+    layouts = [getattr(asked, key) for key in _LAYOUTS]
 
     def cost(plans: Plans) -> Numbers:
         pads_more = np.prod(plans.padded(matmul), axis=0) > np.prod(plain.padded.shape[-3:])
@@ -66,9 +67,12 @@ def _best_plans(matmul: Matmul, asked: Options) -> tuple[MatmulPlan, ...]:
         cores = plans.groups * plans.rows * plans.columns
         return np.asarray(latency_us * np.where(pads_more, _MORE_PADDING, 1) / cores**_SPREAD)
 
-    plans = outlines(matmul, asked)
-    plans = plans.at(_in_order(rough_us(plans, matmul, plain.kernel, profile))[:_ESTIMATED])
-    plans = refinements(plans.at(_in_order(cost(plans))[:_REFINED]), matmul, asked)
+    if asked.tile:
+        plans = l2_blocks(plain)
+    else:
+        plans = outlines(matmul, asked)
+        plans = plans.at(_in_order(rough_us(plans, matmul, plain.kernel, profile))[:_ESTIMATED])
+        plans = refinements(plans.at(_in_order(cost(plans))[:_REFINED]), matmul, asked)
     with_plain = cost(Plans(*np.hstack([plans, Plans.of(plain)])))
     costs, to_beat = with_plain[:-1], with_plain[-1] / _DOUBT
     best: list[MatmulPlan] = []
