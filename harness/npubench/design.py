@@ -1,10 +1,11 @@
 """A design that a program launches on arrays of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from os import PathLike
+from pathlib import Path
 from threading import Lock
 from typing import Any, Literal, Self
 
@@ -18,14 +19,26 @@ from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.process import XrtError
 from npubench.backends.xrt.resident import Resident
 from npubench.errors import InputError, LaunchError, UnavailableError
-from npubench.matrix.binaries import Binaries
+from npubench.matrix.binaries import Binaries, Unused
+from npubench.matrix.case import Case
 from npubench.npu import txn
+from npubench.npu.counts import count
+from npubench.npu.device import WORD
 from npubench.npu.extents import Extent, extents
+from npubench.npu.kernels import arithmetic_note
 from npubench.npu.xclbin import BUFFER_ARGUMENTS
 from npubench.run.settings import Settings
 from npubench.simulator.errors import SimulationError, UnmodelledError
 from npubench.simulator.machine import Machine
 from npubench.status import Status
+from npubench.toolchains.building import Built
+from npubench.toolchains.bundle.manifest import manifest_of
+from npubench.toolchains.bundle.operands import Operand, operands_of, why_no_result
+from npubench.toolchains.interface import Artifact, Toolchain
+from npubench.toolchains.prebuilt import Prebuilt
+from npubench.toolchains.saving import save_bundle
+from npubench.workloads.operations import Opaque
+from npubench.workloads.workload import without_function
 
 _Bytes = NDArray[np.uint8]
 _MOST_BUFFERS = 64  # more than any kernel has; a damaged stream may name any number
@@ -43,17 +56,20 @@ class LaunchResult:
 
 
 class Design:
-    """An xclbin and its control stream. `npubench.load` makes one.
+    """An xclbin and its control stream. `npubench.compile` and `npubench.load` make one.
 
     It is loaded by its first launch, and stays loaded until it is closed or a launch fails.
     """
 
-    def __init__(self, binaries: Binaries) -> None:
-        self._binaries = binaries
-        used = extents(txn.decode(binaries.insts).operations)
-        if (count := max(used, default=-1) + 1) > _MOST_BUFFERS:
-            raise InputError(f"the control stream uses {count:,} buffers, more than a kernel has")
-        self._extents = [used.get(argument, Extent()) for argument in range(count)]
+    def __init__(self, source: Built | Binaries, toolchain: Toolchain | None = None) -> None:
+        insts = source.artifact.insts if isinstance(source, Built) else source.insts
+        used = extents(txn.decode(insts).operations)
+        if (total := max(used, default=-1) + 1) > _MOST_BUFFERS:
+            raise InputError(f"the control stream uses {total:,} buffers, more than a kernel has")
+        self._extents = [used.get(argument, Extent()) for argument in range(total)]
+        self._built = source if isinstance(source, Built) else _opaque(source, self.buffer_bytes)
+        self._artifact, self._toolchain = self._built.artifact, toolchain or Prebuilt()
+        self._last_launch: LaunchResult | None = None
         self._backends: dict[Settings, Backends] = {}
         self._machine: Machine | None = None
         self._resident: Resident | None = None
@@ -62,12 +78,65 @@ class Design:
     @property
     def device(self) -> str:
         """The NPU that it was compiled for, such as `npu1`."""
-        return self._binaries.device
+        return str(self._artifact.keys["device"])
 
     @property
     def buffer_bytes(self) -> tuple[int, ...]:
         """The least size of each buffer, in the kernel's order. It is 0 for one that is unused."""
         return tuple(extent.nbytes for extent in self._extents)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """What `save` writes to manifest.json: the kernel, its arguments and its arithmetic."""
+        return manifest_of(self._built)
+
+    @property
+    def last_launch(self) -> LaunchResult | None:
+        """How the latest call or launch went. None before the first, and after a failure."""
+        return self._last_launch
+
+    def __call__(
+        self,
+        *arrays: NDArray[Any],
+        backend: str = "auto",
+        xrt_python: str | PathLike[str] | None = None,
+    ) -> NDArray[Any]:
+        """The operation's result on plain arrays, such as `a @ b`, whatever its layouts are.
+
+        A wrong shape or type is a ValueError. The keywords and other errors are those of `launch`.
+        """
+        return self.prepare()(*arrays, backend=backend, xrt_python=xrt_python)
+
+    def prepare(self, **constants: NDArray[Any]) -> Callable[..., NDArray[Any]]:
+        """Lays out a copy of these inputs once, and gives a function of the remaining ones.
+
+        `layer = design.prepare(b=weights)`, and then `layer(a)`, is `design(a, weights)`.
+        """
+        *inputs, output = self._operands
+        by_name = {operand.name: operand for operand in inputs}
+        if unknown := constants.keys() - by_name.keys():
+            raise InputError(f"the design has no input '{min(unknown)}', only {', '.join(by_name)}")
+        held = {name: by_name[name].to_buffer(array) for name, array in constants.items()}
+        rest = [operand for operand in inputs if operand.name not in held]
+
+        def call(
+            *arrays: NDArray[Any],
+            backend: str = "auto",
+            xrt_python: str | PathLike[str] | None = None,
+        ) -> NDArray[Any]:
+            if len(arrays) != len(rest):
+                expected = " and ".join(f"{each.name} ({each.form})" for each in rest) or "no array"
+                raise InputError(f"the design takes {expected}, and got {len(arrays)} arrays")
+            given = {each.name: each.to_buffer(x) for each, x in zip(rest, arrays, strict=True)}
+            stored = {**held, **given, output.name: np.zeros(output.storage.nbytes, np.uint8)}
+            self._run(*self._arguments(stored, held), backend, xrt_python)
+            return output.from_buffer(stored[output.name])
+
+        return call
+
+    def save(self, dir: str | PathLike[str]) -> None:
+        """Writes the files of `npubench compile` into this folder."""
+        save_bundle(self._built, self._toolchain.commit, Path(dir))
 
     def launch(
         self,
@@ -80,15 +149,7 @@ class Design:
         The keywords are those of `npubench.run`. A wrong argument is a ValueError, and a hang or
         a fault is a LaunchError. The arrays are then as they were.
         """
-        raw = self._as_bytes(buffers)
-        with self._lock:
-            backends = self._backends_for(Settings(backend=backend, xrt_python=xrt_python))
-            destination = backends.choose(self.device, lambda: self._binaries.why_not_runnable)
-            if refusal := destination.refusal():
-                raise UnavailableError(f"it cannot go to the NPU: {refusal.detail}")
-            if destination.is_npu and (hardware := backends.hardware):
-                return self._measure(raw, hardware.npu, backends.xrt.timeout_s)
-            return self._simulate(raw)
+        return self._run(self._as_bytes(buffers), (), backend, xrt_python)
 
     def close(self) -> None:
         """Unloads it, which frees the NPU's context. Another launch loads it again."""
@@ -103,7 +164,55 @@ class Design:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<npubench.Design for {self.device}, {self._expected()}>"
+        if not self._artifact.buffers:
+            return f"<npubench.Design for {self.device}, {self._expected()}>"
+        note = arithmetic_note(self._artifact.keys.get("kernel"))
+        return f"<npubench.Design for {self.device}: {self._built.case.title}{note}>"
+
+    @cached_property
+    def _operands(self) -> list[Operand]:
+        if reason := why_no_result(self._built):
+            raise InputError(f"this design has only `launch`, on raw buffers: {reason}")
+        if len(self._built.case.workload.operation.output_tensors) > 1:
+            raise InputError("this design has only `launch`, since it has several outputs")
+        return operands_of(self._built)
+
+    def _arguments(
+        self, stored: Mapping[str, _Bytes], constants: Collection[str]
+    ) -> tuple[list[_Bytes], list[int]]:
+        """The buffers in the kernel's order, and which of them never change."""
+        buffers, unchanging = [], []
+        for number, argument in enumerate(self._artifact.arguments):
+            if not isinstance(argument, int):
+                buffers.append(np.zeros(argument.nbytes, np.uint8))
+            elif (name := self._operands[argument].name) not in constants:
+                buffers.append(stored[name])
+            elif number in self._outputs:  # another compiler's design may work in place
+                buffers.append(stored[name].copy())
+            else:
+                buffers.append(stored[name])
+                unchanging.append(number)
+        return buffers, unchanging
+
+    def _run(
+        self,
+        buffers: Sequence[_Bytes],
+        constants: Collection[int],
+        backend: str,
+        xrt_python: str | PathLike[str] | None,
+    ) -> LaunchResult:
+        with self._lock:
+            self._last_launch = None
+            backends = self._backends_for(Settings(backend=backend, xrt_python=xrt_python))
+            destination = backends.choose(self.device, lambda: self._artifact.not_runnable)
+            if refusal := destination.refusal():
+                raise UnavailableError(f"it cannot go to the NPU: {refusal.detail}")
+            if destination.is_npu and (hardware := backends.hardware):
+                result = self._measure(buffers, constants, hardware.npu, backends.xrt.timeout_s)
+            else:
+                result = self._simulate(buffers)
+            self._last_launch = result
+            return result
 
     def _expected(self) -> str:
         sizes = ", ".join(map(str, self.buffer_bytes))
@@ -131,8 +240,7 @@ class Design:
         return self._backends[settings]
 
     def _new_machine(self) -> Machine:
-        profile = Simulator().profile_for(self.device)
-        return Machine(self._binaries.xclbin, self._binaries.insts, profile)
+        return Simulator().machine(self._artifact)
 
     def _simulate(self, buffers: Sequence[_Bytes]) -> LaunchResult:
         try:
@@ -149,11 +257,15 @@ class Design:
             detail="\n".join([*launch.notes, *(f"warning: {text}" for text in launch.warnings)]),
         )
 
-    def _measure(self, buffers: Sequence[_Bytes], npu: Npu, timeout_s: float) -> LaunchResult:
-        files = self._binaries.xclbin, self._binaries.insts
+    def _measure(
+        self, buffers: Sequence[_Bytes], constants: Collection[int], npu: Npu, timeout_s: float
+    ) -> LaunchResult:
+        files = self._artifact.xclbin, self._artifact.insts
         try:
             self._resident = self._resident or Resident(npu, *files, timeout_s)
-            latency_us = self._resident.launch(buffers, self._outputs, self._needs_reload)
+            latency_us = self._resident.launch(
+                buffers, self._outputs, self._needs_reload, constants
+            )
         except XrtError as error:
             self.close()
             message = advice.with_cure(str(error), advice.cure_for(str(error)))
@@ -180,6 +292,23 @@ class Design:
         except SimulationError as error:
             return f". The simulator says: {error}"
         return ". The simulator finds no fault in a first launch on these buffers"
+
+
+def _opaque(binaries: Binaries, sizes: Sequence[int]) -> Built:
+    """Binaries of which nothing is known but how much of each buffer they touch."""
+    operation = Opaque(tuple(size or WORD for size in sizes))  # XRT has no empty buffer
+    keys = {"toolchain": "prebuilt", "device": binaries.device}
+    artifact = Artifact(
+        xclbin=binaries.xclbin,
+        insts=binaries.insts,
+        buffers=(),
+        arguments=tuple(map(Unused, operation.argument_bytes)),
+        arithmetic=None,
+        keys=keys,
+        padded_shape=operation.shape,
+        not_runnable=binaries.why_not_runnable,
+    )
+    return Built(Case(without_function(operation), keys, binaries), artifact, count(binaries.insts))
 
 
 def _bytes_of(number: int, buffer: object, extent: Extent) -> _Bytes:

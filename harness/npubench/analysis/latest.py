@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from npubench.analysis.lookup import Selector, UnknownNameError, find_run
+from npubench.analysis.lookup import Selection, Selector, UnknownNameError, find_run
 from npubench.analysis.sides import Side, newest, unreadable_since
 from npubench.analysis.state import Outcome, RunState, judge
 from npubench.status import Status
@@ -35,14 +35,18 @@ _DECIDING = [
 
 
 def named_state(
-    base: str, new: str, results: Path, gates: Collection[str] | None, across_machines: bool
+    base: Selection,
+    new: Selection,
+    results: Path,
+    gates: Collection[str] | None,
+    across_machines: bool,
 ) -> RunState:
     """Of the two words that `npubench compare` takes."""
     select = Selector(results)
     try:
         old = select(base, is_base=True)
     except UnknownNameError:
-        if base != PREVIOUS:
+        if base != PREVIOUS or not isinstance(new, str):
             raise
         stored = read_stored(results)
         run_id = None if new == "latest" else find_run(new, stored.rows, str(results))

@@ -13,7 +13,9 @@ from npubench.errors import InputError
 from npubench.store.exclusions import excluded_runs
 from npubench.store.folder import Stored, oldest_first, read_folder
 from npubench.store.tables import MACHINE, SERIES, complete, read_stored
-from npubench.store.user_tables import read_table
+from npubench.store.user_tables import read_frame, read_table
+
+Selection = str | pd.DataFrame
 
 _TABLE_ENDINGS = (".parquet", ".csv", ".json")
 _LATEST = re.compile(r"latest(?:~(\d{1,9}))?")
@@ -36,7 +38,10 @@ class Selector:
         self._results = results
         self._other_rows: list[pd.DataFrame] = []  # of the tables and folders that were named
 
-    def __call__(self, word: str, *, is_base: bool) -> Side:
+    def __call__(self, word: Selection, *, is_base: bool) -> Side:
+        if isinstance(word, pd.DataFrame):
+            label = "the base table" if is_base else "the table"
+            return self._newest(label, read_frame(word, label), is_base)
         path = Path(word)
         if path.suffix.lower() in _TABLE_ENDINGS and not path.is_dir():
             return self._newest(word, read_table(path), is_base)

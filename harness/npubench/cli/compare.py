@@ -35,26 +35,9 @@ def command(
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
 ) -> None:
     """Say what got better or worse, and exit with 1 on a regression."""
-    from npubench.analysis import comparison
-    from npubench.analysis.latest import named_state
+    from npubench.api.analyses import compare_runs
     from npubench.report.findings import comparison_lines
-    from npubench.report.junit import junit as as_junit
-    from npubench.report.markdown import markdown as as_markdown
-    from npubench.store.export import export, prepare_export, prepare_file
 
-    gates = comparison.parse_metrics(gate, comparison.GATES) if gate else None
-    inputs = Path(base), Path(new)
-    if output:
-        prepare_export(output, *inputs, results=results)
-    for path in filter(None, (markdown, junit)):
-        prepare_file(path, *inputs, results=results)
-    state = named_state(base, new, results, gates, across_machines)
-    for metric in state.idle_gates:
-        echo(f"No case has {metric} on both sides, so it gates nothing.", err=True)
-    if output:
-        export(comparison.findings_table(state.findings), output)
-    for file, write in ((markdown, as_markdown), (junit, as_junit)):
-        if file:
-            file.write_text(write(state), encoding="utf-8")
+    state = compare_runs(base, new, gate, across_machines, results, output, markdown, junit)
     echo(printable("\n".join(comparison_lines(state))))
     raise Exit(state.exit_status)

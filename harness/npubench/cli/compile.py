@@ -31,6 +31,8 @@ def command(
             tally[_WRITTEN] += 1
             counts = result.counts
             news = f"{counts.instructions} instructions, {counts.control_words} words"
+            if left_out := ", ".join(result.case.left_out):
+                news += f"; left out: {left_out}"
             if reason := result.artifact.not_runnable:
                 tally[_NOT_RUNNABLE] += 1
                 news += f"; not runnable on an NPU: {reason}"

@@ -35,12 +35,21 @@ def read_table(path: Path) -> Stored:
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise InputError(f"{path}: the ending must be one of {', '.join(_READERS)}")
+    return _stored(path, lambda: reader(read_bounded(path, _MOST_MIB)))
+
+
+def read_frame(frame: pd.DataFrame, label: str) -> Stored:
+    """Just as if it had been saved."""
+    return _stored(label, lambda: _READERS[".parquet"](frame.to_parquet(index=False)))
+
+
+def _stored(origin: object, read: Callable[[], pd.DataFrame]) -> Stored:
     try:
-        cells = _checked(reader(read_bounded(path, _MOST_MIB)))
+        cells = _checked(read())
         rows = complete(cells)
         _refuse_repeats(rows)
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{origin}: {error}") from None
     rows["cases_not_run"] = rows["cases_not_run"].mask(_is_of_finished_run(rows), 0)
     # A whole export has every column, so one that it lacks was lost, and not left out.
     absent = set() if _is_whole_export(cells) else set(NUMBERS) - set(cells.columns)

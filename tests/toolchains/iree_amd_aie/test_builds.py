@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import npubench
@@ -267,3 +268,14 @@ def test_without_peano_it_says_how_to_get_it(cli, build, monkeypatch):
     monkeypatch.setattr("npubench.toolchains.iree_amd_aie.flags.find_peano", lambda: None)
     finished = cli("run", *MATMUL, "--backend", "sim", "--compiler", f"main={build()}")
     assert finished.status == 3 and "PEANO_INSTALL_DIR" in finished.err
+
+
+@pytest.mark.slow
+def test_a_row_of_a_build_gives_its_design(run, build, caplog):
+    builds = {"other": build("other", naive=True), "main": build()}
+    rows = run(builds["main"])
+    caplog.clear()
+    design = npubench.compile(rows, compiler=builds)
+    a = np.arange(64 * 64).reshape(64, 64).astype(np.int8)
+    assert np.array_equal(design(a, a.T, backend="sim"), a.astype(np.int32) @ a.T)
+    assert caplog.messages == []

@@ -72,7 +72,8 @@ class Loaded:
 
     def write(self, contents: list[bytes]) -> None:
         for buffer, content in zip(self._buffers, contents, strict=True):
-            self._upload(buffer, content)
+            if content:  # otherwise it stays as it is
+                self._upload(buffer, content)
 
     def read(self, index: int) -> bytes:
         buffer = self._buffers[index]

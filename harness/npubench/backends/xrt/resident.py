@@ -19,22 +19,28 @@ class Resident:
         self._npu, self._files = npu, (xclbin, insts)
         self._session = Session(npu, timeout_s)
         self._sizes: list[int] | None = None  # of the buffers with which it is loaded
+        self._held: dict[int, NDArray[np.uint8]] = {}  # the constants that the NPU has already
         self.close = weakref.finalize(self, self._session.close)
 
     def launch(
-        self, buffers: Sequence[NDArray[np.uint8]], outputs: Collection[int], reloads: bool
+        self,
+        buffers: Sequence[NDArray[np.uint8]],
+        outputs: Collection[int],
+        reloads: bool,
+        constants: Collection[int] = (),
     ) -> float:
         """Gives the microseconds that it took. With `reloads`, it starts from a fresh load."""
         session = self._session
-        contents = [buffer.tobytes() or bytes(WORD) for buffer in buffers]  # XRT has no empty one
-        sizes = list(map(len, contents))
+        sizes = [buffer.size or WORD for buffer in buffers]  # XRT has no empty one
         with exclusive(self._npu):
             if reloads or sizes != self._sizes:
                 if self._sizes is not None:
                     session.unload(None)
                 session.load(None, *self._files, sizes)
-                self._sizes = sizes
-            session.write(None, contents)
+                self._sizes, self._held = sizes, {}
+            new = (b"" if self._held.get(i) is b else b.tobytes() for i, b in enumerate(buffers))
+            session.write(None, list(new))
+            self._held = {index: buffers[index] for index in constants}
             (latency_us,) = session.launch(None)
             results = {index: session.read(None, index, buffers[index].size) for index in outputs}
         for index, result in results.items():

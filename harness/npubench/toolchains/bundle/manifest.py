@@ -19,6 +19,7 @@ def manifest_of(built: Built) -> dict[str, Any]:
     return {
         "manifest_version": _VERSION,
         "workload": built.case.workload.operation.title,
+        "left_out": list(built.case.left_out),
         "device": artifact.keys["device"],
         "runnable": artifact.runnable,
         "why_not_runnable": artifact.not_runnable,

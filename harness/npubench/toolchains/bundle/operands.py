@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npubench.errors import InputError
+from npubench.npu.dtypes import DType
 from npubench.toolchains.building import Built
 from npubench.workloads.interface import Shape
 from npubench.workloads.places import Places
@@ -37,7 +39,24 @@ class Operand:
         axes = self.storage.places.axes
         return Places((*axes[:-2], *axes[:-3:-1]) if self.is_transposed else axes)
 
-    def to_buffer(self, plain: NDArray[Any]) -> NDArray[np.uint8]:
+    @property
+    def form(self) -> str:
+        return f"shape {self.shape}, type {self.storage.dtype.numpy}"
+
+    def to_buffer(self, array: object) -> NDArray[np.uint8]:
+        """Nothing is converted or broadcast, since either would change the result in silence."""
+        expected, dtype = f"{self.name} must be a numpy array of {self.form}", self.storage.dtype
+        if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
+            raise InputError(f"{expected}, not a {type(array).__name__}")
+        if (array.shape, array.dtype) != (self.shape, dtype.numpy):
+            message = f"{expected}, not of shape {array.shape}, type {array.dtype}"
+            if array.dtype != dtype.numpy:
+                module = "ml_dtypes" if dtype is DType.BF16 else "np"
+                message += f". To convert it: {self.name}.astype({module}.{dtype.numpy})"
+            elif self.is_transposed and array.shape == self.storage.shape:
+                message += f". The design transposes it itself, so give {self.name}.mT"
+            raise InputError(message)
+        plain = np.asarray(array)
         turned = plain.mT if self.is_transposed else plain
         return self.storage.to_buffer(turned.reshape(self.storage.shape))
 

@@ -1,0 +1,1 @@
+"""What the functions of `npubench` do, where they are more than one call."""
