@@ -25,16 +25,6 @@ FOR_THE_CPU = [
 ]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **keys):
-        path = tmp_path / "mine.mlir"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_model(path, **keys)
-
-    return read
-
-
 def counts(model):
     titles = (each.workload.operation.title for each in model.occurrences)
     return {

@@ -22,22 +22,17 @@ from npubench.text import spell_shape
 from npubench.workloads.ir_queries import (
     IrValue,
     Op,
-    body_of,
     dtype_of,
     dynamic_sizes,
     element_of,
-    factors,
     indexing_maps,
-    is_linalg,
-    name_of,
 )
 from npubench.workloads.operands import View, narrowings, view_of, views
 from npubench.workloads.operations import Matmul, Operation
+from npubench.workloads.products import Product, other_steps
 
 _ROLES = {"ABC": "b", "AC": "m", "BC": "n", "AB": "k"}  # by the operands that a loop indexes
 _ROWS_AND_COLUMNS = ("m", "k"), ("k", "n"), ("m", "n")  # of A, B and C
-# Truncating integers before the product gives the same wrapped sum. Truncating floats does not.
-_EXACT_CASTS = ("arith.extf", "arith.extsi", "arith.trunci")
 
 _Kind = TypeVar("_Kind", bound=Operation, covariant=True)
 
@@ -112,24 +107,13 @@ class _Loops:
         return inner if is_tiled else {}
 
 
-def is_matmul(op: Op) -> bool:
-    """Convolutions and sums of elementwise products multiply and add too, but are none."""
-    if not (is_linalg(op) and (pair := factors(op)) and (every := indexing_maps(op))):
-        return False
-    maps = [[loop for loop in every[i] if loop is not None] for i in (*pair, -1)]
-    if any(len(set(loops)) < len(loops) for loops in maps):
-        return False
-    a, b, c = map(set, maps)
-    return bool((a & b) - c) and bool(a ^ b) and a ^ b <= c <= a | b
-
-
-def read_matmul(op: Op, retype: DType | None = None) -> Reading[Matmul]:
+def read_matmul(found: Product, retype: DType | None = None) -> Reading[Matmul]:
     """Raises InputError if npubench cannot run this matmul."""
-    loops = _written_loops(op)
+    loops = _written_loops(found)
     inner = loops.tile_loops
     loops = _stored_loops(loops, keep_axes=bool(inner))
     a, b, c = loops.operands
-    casts = narrowings(op.results[0]) if op.results else []
+    casts = [cast for result in found.results for cast in narrowings(result)]
     dtype, out_dtype = _types(a.value, b.value, casts[-1].result if casts else c.value, retype)
     matmul = Matmul(
         m=loops.size("m"),
@@ -144,13 +128,14 @@ def read_matmul(op: Op, retype: DType | None = None) -> Reading[Matmul]:
     matmul.validate()
     keys, left_out = _tiling(loops, inner, matmul) if inner else ({}, _reorderings(loops))
     absorbed = frozenset((*a.through, *b.through, *casts))
-    return Reading(matmul, keys, absorbed, (*left_out, *_other_steps(op)), (a.value, b.value))
+    left_out += other_steps(found.op)
+    return Reading(matmul, keys, absorbed, tuple(left_out), (a.value, b.value))
 
 
-def _written_loops(op: Op) -> _Loops:
+def _written_loops(found: Product) -> _Loops:
     """A is the operand that has the rows of the result."""
-    values, maps = list(op.operands), indexing_maps(op)
-    a, b, c = (view_of(values[i], maps[i]) for i in (*factors(op), -1))
+    values, maps = list(found.op.operands), indexing_maps(found.op)
+    a, b, c = (view_of(values[i], maps[i]) for i in (*found.factors, found.total))
     is_column = [loop in b.loops for loop in c.loops if (loop in a.loops) != (loop in b.loops)]
     if any(is_column) and not is_column[-1]:
         a, b = b, a
@@ -194,18 +179,6 @@ def _types(a: IrValue, b: IrValue, c: IrValue, retype: DType | None) -> tuple[DT
             "which the key retype can give them"
         )
     return dtype_of(a), dtype_of(c)
-
-
-def _other_steps(op: Op) -> list[str]:
-    """What the body does beside a signed multiplication and an addition."""
-    *steps, _ = (name_of(step) for step in body_of(op)[1])
-    for core in (("arith.mulf", "arith.muli"), ("arith.addf", "arith.addi")):
-        steps.remove(next(name for name in reversed(steps) if name in core))
-    return [
-        f"unsigned inputs ({name})" if name == "arith.extui" else name
-        for name in steps
-        if name not in (*_EXACT_CASTS, "arith.constant")
-    ]
 
 
 def _reorderings(loops: _Loops) -> list[str]:

@@ -142,26 +142,3 @@ def is_narrowing(op: Op) -> bool:
         and ops[1].operands[0] == ops[0].results[0]
         and len(set(indexing_maps(op))) == 1
     )
-
-
-def factors(op: Op) -> tuple[int, ...]:
-    """Which two inputs a linalg operation multiplies and adds to its output. Else empty.
-
-    A factor that is computed from several inputs, such as weights and their scales, is the largest.
-    """
-    (*inputs, total), ops = body_of(op)
-    add = producer(ops[-1].operands[0], "arith.addf", "arith.addi")
-    if add is None or len(ops[-1].operands) > 1 or total not in list(add.operands):
-        return ()
-    term = add.operands[1] if add.operands[0] == total else add.operands[0]
-    if (multiply := producer(term, "arith.mulf", "arith.muli")) is None:
-        return ()
-    sources = {value: {position} for position, value in enumerate(inputs)}
-    for step in ops:
-        used = {position for value in step.operands for position in sources.get(value, ())}
-        sources |= dict.fromkeys(step.results, used)
-    left, right = (sources.get(value) for value in multiply.operands)
-    if not left or not right or left & right:
-        return ()
-    ranks = [getattr(value.type, "rank", 0) for value in op.operands]
-    return tuple(sorted(max(sorted(side), key=ranks.__getitem__) for side in (left, right)))

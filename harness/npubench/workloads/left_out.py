@@ -63,9 +63,8 @@ def names_of(op: Op, absorbed: Collection[Op]) -> Iterator[str]:
         yield "linalg.transpose" if set(maps[0]) == set(maps[1]) else "linalg.broadcast"
 
 
-def initial_value(matmul: Op) -> Iterator[str]:
+def initial_value(start: IrValue) -> Iterator[str]:
     """The NPU starts every sum from zero. So does a C that the caller gives, by convention."""
-    start = matmul.operands[-1]
     if isinstance(start, ir.OpResult) and not is_zero(start):
         source = start.owner
         if is_work(source) or name_of(source) in (*_SET_UP, "tensor.splat"):

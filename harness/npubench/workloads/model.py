@@ -1,6 +1,7 @@
 """Finds every matmul, pack and unpack in a file, and counts the equal ones."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,16 +12,21 @@ from iree.compiler import ir
 
 from npubench.errors import InputError, blame
 from npubench.npu.dtypes import DType
-from npubench.workloads.contraction import Reading, is_matmul, read_matmul
+from npubench.workloads.contraction import Reading, read_matmul
 from npubench.workloads.executions import Executions, uncounted_parents
-from npubench.workloads.ir_queries import Op, constant_of, describe, name_of, ops_within
+from npubench.workloads.ir_queries import Op, constant_of, describe, is_linalg, name_of, ops_within
 from npubench.workloads.left_out import initial_value, is_work, names_of
 from npubench.workloads.operations import Operation
 from npubench.workloads.parsing import read_modules
+from npubench.workloads.products import products
 from npubench.workloads.reader import read_move
 from npubench.workloads.workload import Model, Occurrence, from_operation
 
-_PACKS = ("linalg.pack", "linalg.unpack")
+_PACKS, _COPY = ("linalg.pack", "linalg.unpack"), "linalg.copy"
+# Where no product is found in one of these, the total lacks a matmul and must say so.
+_MATMUL_NAMES = re.compile(
+    r"linalg\.\w*(matmul|matvec|vecmat|mmt4d|contract)|vector\.contract|iree_codegen\.inner_tiled"
+)
 _COMPILED = ("llvm.func", "hal.executable.binary", "vm.module")
 _MOST_LISTED = 8
 
@@ -37,24 +43,39 @@ class _Survey:
     refused: dict[str, str] = field(default_factory=dict)  # by reason, the first such operation
 
     def add(self, ops: Sequence[Op], wanted: Sequence[Op], executions: Executions) -> None:
-        readings: dict[Op, Reading[Operation]] = {}
+        readings: dict[Op, list[Reading[Operation]]] = {}
         for op in wanted:
             try:
-                readings[op] = read_matmul(op, self.retype) if is_matmul(op) else self._move(op)
+                readings[op] = list(self._read(op))
             except InputError as error:
                 self.refused.setdefault(str(error), describe(op))
-        absorbed = set(wanted).union(*(reading.absorbed for reading in readings.values()))
+        absorbed = set(wanted).union(*(r.absorbed for own in readings.values() for r in own))
         owners = _owners(ops, readings)
         names: dict[Op, list[str]] = defaultdict(list)
         for op in filter(is_work, ops):
             names[owners.get(op)].extend(names_of(op, absorbed))
-        for op, reading in readings.items():
-            left_out = [*reading.left_out, *names[op], *_circumstances(op)]
-            self._count(reading, executions.of(op), left_out)
+        for op, own in readings.items():
+            for reading in own:
+                left_out = [*reading.left_out, *names[op], *_circumstances(op)]
+                self._count(reading, executions.of(op), left_out)
         self.elsewhere += [*names[None], *map(_repeats_of, executions.uncounted)]
 
-    def _move(self, op: Op) -> Reading[Operation]:
-        return Reading(read_move(op, self.retype))
+    def _read(self, op: Op) -> Iterator[Reading[Operation]]:
+        if name_of(op) in (*_PACKS, _COPY):
+            is_unknown = len(op.operands) > 2 and constant_of(op.operands[2]) is None
+            padding = ("the padding value, which is no constant",) * is_unknown
+            yield Reading(read_move(op, self.retype), left_out=padding)
+        elif not (found := products(op)):
+            raise InputError(
+                "it is no sum of products of numbers, with an input along each axis of its result"
+                if is_linalg(op)
+                else "it has been lowered past linalg: take an earlier stage, such as flow"
+            )
+        else:
+            for product in found:
+                reading = read_matmul(product, self.retype)
+                start = initial_value(op.operands[product.total])
+                yield replace(reading, left_out=(*reading.left_out, *start))
 
     def _count(self, reading: Reading[Operation], count: int, left_out: Sequence[str]) -> None:
         identity = reading.operation, *reading.keys.items()
@@ -74,7 +95,7 @@ def read_model(path: Path, function: str | None = None, retype: DType | None = N
         sections = _sections(modules, function and function.removeprefix("@"))
         wanted = [[op for op in ops if _is_wanted(op)] for ops, _ in sections]
         if not any(wanted):
-            wanted = [[op for op in ops if name_of(op) == "linalg.copy"] for ops, _ in sections]
+            wanted = [[op for op in ops if name_of(op) == _COPY] for ops, _ in sections]
         for (ops, executions), own in zip(sections, wanted, strict=True):
             survey.add(ops, own, executions)
         refusals = [f"{place}: {reason}" for reason, place in survey.refused.items()]
@@ -121,7 +142,7 @@ def _outer_ops(module: ir.Module) -> Iterator[Op]:
 
 
 def _is_wanted(op: Op) -> bool:
-    return name_of(op) in _PACKS or is_matmul(op)
+    return name_of(op) in _PACKS or bool(products(op) or _MATMUL_NAMES.match(name_of(op)))
 
 
 def _owners(ops: Sequence[Op], workloads: Mapping[Op, Any]) -> dict[Op, Op]:
@@ -142,10 +163,6 @@ def _owners(ops: Sequence[Op], workloads: Mapping[Op, Any]) -> dict[Op, Op]:
 
 
 def _circumstances(op: Op) -> Iterator[str]:
-    if is_matmul(op):
-        yield from initial_value(op)
-    elif len(op.operands) > 2 and constant_of(op.operands[2]) is None:
-        yield "the padding value, which is no constant"
     if any(getattr(value.type, "encoding", None) is not None for value in op.operands):
         yield "the tensors' encodings"
     yield from (_repeats_of(name_of(parent)) for parent in uncounted_parents(op))

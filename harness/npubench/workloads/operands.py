@@ -13,11 +13,11 @@ from npubench.workloads.ir_queries import (
     Op,
     body_of,
     element_of,
-    factors,
     indexing_maps,
     is_linalg,
     name_of,
 )
+from npubench.workloads.products import products
 
 # A loop of the matmul, followed by which piece of it this is, each time that a reshape split it.
 Index = tuple[int, ...]
@@ -38,7 +38,12 @@ class View:
 
     @property
     def indices(self) -> list[Index]:
-        return list(chain(*self.axes))
+        """In the order of memory, which the strides of a memref can change."""
+        strides = getattr(getattr(self.value.type, "layout", None), "strides", ())
+        if not strides or min(strides) < 1:  # dynamic ones are negative
+            return list(chain(*self.axes))
+        order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
+        return list(chain(*(self.axes[axis] for axis in order)))
 
     @property
     def loops(self) -> list[int]:
@@ -73,7 +78,7 @@ def narrowings(result: IrValue) -> list[Op]:
             casts.append(user.operation)
         elif name_of(user) in _RESHAPES:
             value = user.results[0]
-        elif is_linalg(user) and not factors(user):
+        elif is_linalg(user) and not products(user):
             value = body_of(user)[0][position]
         elif name_of(user) == "linalg.yield" and user.operation.parent.results:
             value = user.operation.parent.results[position]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from iree.compiler.passmanager import PassManager
 
 from npubench.errors import InputError
 from npubench.files import decode_text, read_bounded
-from npubench.workloads.ir_queries import dialect_of, is_function, name_of, ops_within
+from npubench.workloads.ir_queries import Op, dialect_of, is_function, name_of, ops_within
 from npubench.workloads.matmul import matmul_maps
+from npubench.workloads.products import products
 
 MOST_MODEL_MIB = 1024
 MOST_PROGRAM_MIB = 16  # what is left of a model without its weights
@@ -19,6 +21,13 @@ MOST_PROGRAM_MIB = 16  # what is left of a model without its weights
 # Operations that MLIR has renamed, and that people's files still hold.
 _TENSOR_PACK = re.compile(r"\btensor\.(?=(?:un)?pack\b)")
 _TRANSPOSED_MATMUL = re.compile(r'(?<!")\b(linalg\.(batch_)?matmul)_transpose_([ab])\b')
+_NAMED_ELEMENTWISE = re.compile(
+    r'(?<!")\blinalg\.(?:elementwise[ \t]+kind ?= ?#linalg\.elementwise_kind<(\w+)>'
+    r"|(add|sub|mul|div|powf|exp|log|abs|ceil|floor|negf|reciprocal|round|sqrt|rsqrt|square|tanh"
+    r"|erf|select|max|min)\b)"
+)
+_ATTENTION_MAPS = re.compile(r"(attention\s*)\{(\s*indexing_maps\s*=\s*\[[^][]*\]),?")
+_PASS_OF_DUMP = re.compile(r"^// -----// IR Dump (\w+ \S+)", re.MULTILINE)
 _DEEPEST = 500  # IREE's parser recurses, and ends the process if the stack runs out
 _TOKENS = re.compile(r'//.*|"[^"\n]*"|->|[<>]=|[][(){}<>]')
 _NESTING = {**dict.fromkeys("[({<", 1), **dict.fromkeys("])}>", -1)}
@@ -44,7 +53,12 @@ def read_modules(path: Path) -> list[ir.Module]:
     content = read_bounded(path, MOST_MODEL_MIB)
     if content.startswith(_BYTECODE):
         return [_normalised(_lower(content))]
-    text = modernise(_without_weights(content))
+    text = _with_new_attributes(modernise(_without_weights(content)))
+    if len(passes := set(_PASS_OF_DUMP.findall(text))) > 1:
+        raise InputError(
+            f"it holds the program at {len(passes)} points of a pipeline, and each would be "
+            "counted: keep the `IR Dump` of one pass, or use iree-compile --compile-to"
+        )
     context = ir.Context()
     context.allow_unregistered_dialects = True  # such as the attributes of iree-amd-aie
     try:
@@ -59,6 +73,16 @@ def read_modules(path: Path) -> list[ir.Module]:
 def modernise(text: str) -> str:
     """The same program as IREE spells it today, with every line where it was."""
     return _TRANSPOSED_MATMUL.sub(_with_maps, _TENSOR_PACK.sub("linalg.", text))
+
+
+def _with_new_attributes(text: str) -> str:
+    """Only for text that is taken apart, since iree-amd-aie's IREE may not read the result."""
+
+    def elementwise(match: re.Match[str]) -> str:
+        kind = match[1] or match[2]
+        return f"linalg.elementwise <{kind}{'_signed' * (kind in ('max', 'min'))}>"
+
+    return _ATTENTION_MAPS.sub(r"\1<\2> {", _NAMED_ELEMENTWISE.sub(elementwise, text))
 
 
 def parse(text: str, context: ir.Context | None = None) -> ir.Module:
@@ -130,7 +154,30 @@ def _normalised(module: ir.Module) -> ir.Module:
                 passes.run(function.operation)
             except ir.MLIRError as error:
                 raise InputError(f"IREE cannot find the matmuls in {name}: {error}") from error
+    _fold_sizes(module)
     return module
+
+
+def _fold_sizes(module: ir.Module) -> None:
+    """IREE fills in each ? that follows from a cast or a constant, unless that loses some work."""
+    before = _are_static(module.operation)
+    if all(before):
+        return
+    passes = PassManager.parse("any(canonicalize)", module.context)
+    trial = module.operation.clone()
+    with suppress(ir.MLIRError):
+        passes.run(trial.operation)
+        if len(after := _are_static(trial)) == len(before) and sum(after) > sum(before):
+            passes.run(module.operation)
+
+
+def _are_static(module: Op) -> list[bool]:
+    """For each matmul, pack and unpack."""
+    return [
+        all(getattr(value.type, "has_static_shape", True) for value in op.operands)
+        for op in ops_within(module)
+        if name_of(op) in ("linalg.pack", "linalg.unpack") or products(op)
+    ]
 
 
 def _lower(source: bytes) -> ir.Module:

@@ -9,7 +9,7 @@ from iree.compiler import ir
 from npubench.errors import InputError, blame
 from npubench.files import read_text
 from npubench.npu.dtypes import DType
-from npubench.workloads.contraction import is_matmul, read_matmul
+from npubench.workloads.contraction import read_matmul
 from npubench.workloads.ir_queries import (
     IrValue,
     Op,
@@ -29,6 +29,7 @@ from npubench.workloads.ir_queries import (
 )
 from npubench.workloads.operations import Operation, Pack, Shape
 from npubench.workloads.parsing import modernise, parse
+from npubench.workloads.products import products
 from npubench.workloads.signature import read_dispatch
 from npubench.workloads.workload import FunctionArgument, Workload, from_operation
 
@@ -73,7 +74,7 @@ def _read_operation(function: Op, mlir: str, origin: str) -> Workload:
 
     operation: Operation
     inputs: tuple[IrValue, ...]
-    if is_matmul(op):
+    if products(op):
         operation, inputs = _read_plain_matmul(op, result)
         destination = op.operands[2]
         is_reference = (
@@ -135,7 +136,7 @@ def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
     """The operation, and the value that the function returns."""
     *body, terminator = ops
     work = [op for op in body if name_of(op) not in _SET_UP]
-    known = [op for op in work if name_of(op) in _MOVES or is_matmul(op)]
+    known = [op for op in work if name_of(op) in _MOVES or products(op)]
     if not known:
         found = ", ".join(map(describe, work)) or "no operation"
         raise InputError(f"found {found}; a workload is one {_SUPPORTED}")
@@ -147,7 +148,7 @@ def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
     for other in work:
         if other == op:
             continue
-        if not (is_matmul(op) and is_narrowing(other) and [other.operands[0]] == results):
+        if not (products(op) and is_narrowing(other) and [other.operands[0]] == results):
             raise InputError(
                 f"{describe(other)} is fused with {describe(op)}, which is not supported; "
                 "only arith.truncf or arith.trunci may follow a matmul"
@@ -160,8 +161,11 @@ def _only_operation(ops: list[Op]) -> tuple[Op, IrValue]:
 
 def _read_plain_matmul(op: Op, result: IrValue) -> tuple[Operation, tuple[IrValue, ...]]:
     """The matmul, and its A and B."""
+    found, *others = products(op)
+    if others or len(op.operands) > 3:
+        raise InputError(f"{describe(op)} is more than a matmul: it has more than A, B and C")
     with blame(describe(op)):
-        reading = read_matmul(op)
+        reading = read_matmul(found)
     tensors = [*map(tensor_type, (*reading.inputs, result))]
     matmul, is_batched = reading.operation, len(tensors[-1][0]) == 3
     if is_batched and not matmul.batch:
