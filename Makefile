@@ -18,7 +18,7 @@ test-all: test
 
 # The compiled engine checks no index unless it is told to.
 test-bounds: $(VENV)/.installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/numba-bounds $(BIN)/pytest -q tests/simulator
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/simulator
 
 test-xrt: $(VENV)/.installed-dev $(XRT)/.unpacked
 	NPUBENCH_TEST_XRT=$(XRT) $(BIN)/pytest -q -n 2 tests/xrt

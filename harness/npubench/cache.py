@@ -52,18 +52,28 @@ def cached(kind: str, key: Sequence[str], build: Callable[[], bytes]) -> bytes:
 
     A cache that cannot be written to costs time, and is no fault of the case.
     """
-    entry = _entry(kind, key)
-    held: AbstractContextManager[object] = nullcontext()
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        held = FileLock(entry.with_suffix(".lock")).acquire()
-    except OSError as error:
-        _warn_once(_unusable(cache_dir(), error.strerror))
-    with held:
+    with _locked(_entry(kind, key)):
         content = recall(kind, key)
         if content is None:
             content = build()
             remember(kind, key, content)
+        return content
+
+
+def cached_in(path: Path, key: Sequence[str], build: Callable[[], bytes]) -> bytes:
+    """As `cached`, in a file that holds only the latest product and is never trimmed."""
+
+    def checksum(content: bytes) -> bytes:
+        return hashlib.sha256(json.dumps(list(key)).encode() + content).digest()
+
+    with _locked(path):
+        with suppress(OSError):
+            stored = path.read_bytes()
+            if checksum(content := stored[_CHECKSUM_BYTES:]) == stored[:_CHECKSUM_BYTES]:
+                return content
+        content = build()
+        with suppress(OSError), atomic_write(path) as file:
+            file.write(checksum(content) + content)
         return content
 
 
@@ -105,6 +115,15 @@ def source_digest(*packages: str) -> str:
             if name.endswith(_SOURCE_ENDINGS):
                 digest.update(name.encode() + hashlib.sha256((folder / name).read_bytes()).digest())
     return digest.hexdigest()
+
+
+def _locked(path: Path) -> AbstractContextManager[object]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(path.with_suffix(".lock")).acquire()
+    except OSError as error:
+        _warn_once(_unusable(cache_dir(), error.strerror))
+        return nullcontext()
 
 
 def _entry(kind: str, key: Sequence[str]) -> Path:

@@ -117,7 +117,7 @@ def test_after_a_full_disk(cli, monkeypatch):
 def test_a_failure_before_max_time_still_fails_the_resumed_run(cli, monkeypatch):
     warm_up()
     with monkeypatch.context() as patch:
-        patch.setattr("npubench.backends.simulated.warm_up", lambda: None)
+        patch.setattr("npubench.backends.simulated.warm_up", lambda cores: None)
         patch.setattr(Machine, "launch", lambda *_: 1 / 0)
         assert cli(*RUN, *AT_ONCE).status == 1
     assert f"{CASES - 1} ok, 1 error" in assert_resumes(cli, status=1).out

@@ -113,7 +113,7 @@ def test_kernel_repeats_are_timed_but_not_checked(run):
 )
 def test_a_fault_costs_one_row(run, monkeypatch, owner, name, fault, status):
     simulated.warm_up()
-    monkeypatch.setattr(simulated, "warm_up", lambda: None)
+    monkeypatch.setattr(simulated, "warm_up", lambda cores: None)
     real, faults = getattr(owner, name), [fault("planted")]
 
     def fail_once(*arguments):

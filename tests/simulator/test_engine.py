@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 
@@ -52,7 +51,7 @@ def test_interpreted_it_gives_the_same_output_and_latency():
     assert json.loads(child.stdout) == results()
 
 
-@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="for `make test-bounds`")
+@pytest.mark.skipif("NUMBA_BOUNDSCHECK" not in os.environ, reason="for `make test-bounds`")
 @pytest.mark.parametrize(
     ("step", "word"), [(0, state.MEMORY_WORDS), (2, 0)], ids=["in a record", "in an array"]
 )
@@ -66,9 +65,9 @@ def test_with_bounds_checks_an_index_past_the_end_is_caught(step, word):
         steps, np.zeros(0, state.DESCRIPTOR), nothing, nothing, np.zeros(0, state.SPAN)
     )
     with pytest.raises(IndexError):
-        loop.run(states, work)
+        loop.run(states, *work)
 
 
 if __name__ == "__main__":
-    assert not numba.extending.is_jitted(loop.run)
+    assert loop.run.load().__wrapped__ is loop.run.function
     print(json.dumps(results()))

@@ -45,9 +45,9 @@ class Simulator:
         """The outcome of the very same simulation, if one has passed before."""
         return recall_simulation(self._key(artifact, trials_key))
 
-    def prepare(self) -> None:
+    def prepare(self, cores: bool = False) -> None:
         """One-off work that must stay out of every timing."""
-        warm_up()
+        warm_up(cores)
 
     def execute(
         self, batch: Sequence[Lineup], jobs: int

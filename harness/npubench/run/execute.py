@@ -239,8 +239,9 @@ class Executor:
         pool = ThreadPoolExecutor(jobs)
         try:
             futures = {workload: pool.submit(self._trials, workload) for workload in batch.launches}
-            announce(self.backends.simulator.preparation)
-            self.backends.simulator.prepare()
+            if simulated := [each for each in futures if batch.case_ids(each, is_npu=False)]:
+                announce(self.backends.simulator.preparation)
+                self.backends.simulator.prepare(any(w.operation.uses_cores for w in simulated))
             announce("computing references with IREE")
             pool.shutdown()
             return futures

@@ -1,6 +1,7 @@
 """A simulated NPU with one design loaded. It is given the binaries and the buffers, and no more."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -23,11 +24,8 @@ from npubench.simulator.engine.state import (
     AGENTS,
     COLUMNS,
     CONTROL,
-    DESCRIPTOR,
     FIRST_CORE,
     SPAN,
-    STATE,
-    STEP,
     Stop,
     Work,
     channel_of,
@@ -262,18 +260,20 @@ def agent_of(number: int) -> Agent:
     return core_tile(number) if number >= FIRST_CORE else channel_of(number)
 
 
-def warm_up() -> None:
-    """Compiles the event loop, or loads it from numba's cache."""
-    nothing = np.zeros(0, np.uint32)
-    empty = Work(np.zeros(0, STEP), np.zeros(0, DESCRIPTOR), nothing, nothing, np.zeros(0, SPAN))
-    run(np.zeros(1, STATE), empty)
+def warm_up(cores: bool = False) -> None:
+    """Loads the event loop, and for `cores` the interpreter. They are compiled side by side."""
+    pool = ThreadPoolExecutor(1)
+    interpreter = pool.submit(processor.warm_up if cores else lambda: None)
+    pool.shutdown(wait=False)
+    run.load()
+    interpreter.result()
 
 
 def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
     """Gives the timeline, in which a channel's spans name its BDs."""
     state, spans, span_count = array.state, [], 0
     while True:
-        stop = Stop(run(array.states, work))
+        stop = Stop(run(array.states, *work))
         if state["span_count"]:
             spans.append(work.timeline[: state["span_count"]].copy())
             span_count += state["span_count"]

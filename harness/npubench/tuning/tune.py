@@ -80,7 +80,7 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
         ThreadPoolExecutor(executor.jobs) as pool,
     ):
         bar.announce(simulator.preparation)
-        simulator.prepare()
+        simulator.prepare(any(g.cases[0].workload.operation.uses_cores for g in groups))
         for done, group in enumerate(groups):
             seconds = (deadline - time.monotonic()) / (len(groups) - done)
             scorer = Scorer(column, executor.toolchains, simulator, pool)

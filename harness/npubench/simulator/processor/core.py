@@ -14,16 +14,13 @@ from npubench.simulator.processor.faults import CoreFault
 from npubench.simulator.processor.lowering.registers import layout_of
 from npubench.simulator.processor.program import Program
 from npubench.simulator.processor.state import (
-    BUNDLE,
     CORE,
     DATA_START,
-    OPERATION,
     PIPELINE,
     VECTOR,
     WINDOW_SHIFT,
     WINDOWS,
     WORD_MASK,
-    WRITE,
     Fault,
     Kind,
     Notice,
@@ -225,5 +222,4 @@ class Core:
 
 def warm_up() -> None:
     """Compiles the interpreter, or loads it from the cache."""
-    tables = (np.zeros(1, dtype) for dtype in (CORE, BUNDLE, OPERATION, WRITE))
-    pipeline.run(*tables, np.zeros(4, np.uint8), np.zeros(1, np.uint8), 0)
+    pipeline.run.load()

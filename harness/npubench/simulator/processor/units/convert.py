@@ -1,6 +1,5 @@
 """Changes of type: widening, shift-round-saturate, and the floating-point formats."""
 
-import math
 from enum import IntEnum
 
 import numpy as np
@@ -10,12 +9,11 @@ from npubench.simulator.processor.units.file import (
     pack,
     refuse,
     set_word,
-    sign_extended,
     unpack,
     word,
 )
 from npubench.simulator.processor.units.jit import Record, compiled, inlined, wide
-from npubench.simulator.processor.units.scalar import saturated_word
+from npubench.simulator.processor.units.scalar import power_of_two, saturated_word
 from npubench.simulator.processor.units.simd import bf16_8, put
 
 _MAX_SHIFT = 59
@@ -187,7 +185,7 @@ def convert(core: Record, kind: int, result: int, source: int, count: int, contr
         for i in range(0, count, 8):
             put(core.f4, (result >> 2) + i, bf16_8(core.u2, (source >> 1) + i))
     elif kind == Conversion.BF16_TO_INT32.value:
-        lanes, scale = core.reals[0], math.ldexp(1.0, sign_extended(control, 6))
+        lanes, scale = core.reals[0], power_of_two(control)
         for i in range(0, count, 8):
             put(lanes, i, bf16_8(core.u2, (source >> 1) + i))
         for i in range(count):

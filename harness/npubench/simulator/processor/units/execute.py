@@ -13,7 +13,7 @@ from npubench.simulator.processor.state import (
 )
 from npubench.simulator.processor.units import convert, memory, permute
 from npubench.simulator.processor.units.file import copy, place, sign_extended, word
-from npubench.simulator.processor.units.jit import Record, inlined, merged, wide
+from npubench.simulator.processor.units.jit import Record, inlined, wide
 from npubench.simulator.processor.units.lanewise import lanewise
 from npubench.simulator.processor.units.multiply import accumulate, multiply
 from npubench.simulator.processor.units.scalar import scalar, scalar_float
@@ -58,7 +58,7 @@ def _forwarded(core: Record, writes: Any, register: int, size: int, bypass: int,
     return found
 
 
-@merged
+@inlined
 def execute(core: Record, writes: Any, data: Any, written: Any, operation: Record) -> None:
     frame = frame_from(core, wide(operation.delay))
     op, result = operation.op, wide(operation.result) + frame

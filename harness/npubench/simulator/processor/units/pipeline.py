@@ -1,18 +1,26 @@
 """The cycle: one bundle issues, what is due runs, results land, and the next address is chosen."""
 
-import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 
-from npubench.simulator.engine.jit import entry_point
-from npubench.simulator.processor.state import LC, LE, LS, PROGRAM_BYTES, Kind, Stop
+from npubench.simulator.native.entry import EntryPoint
+from npubench.simulator.processor.state import (
+    BUNDLE,
+    CORE,
+    LC,
+    LE,
+    LS,
+    OPERATION,
+    PROGRAM_BYTES,
+    WRITE,
+    Kind,
+    Stop,
+)
 from npubench.simulator.processor.units.execute import due_in, execute, frame_from, request
 from npubench.simulator.processor.units.file import copy, set_word, word
-from npubench.simulator.processor.units.jit import INTERPRETED, Record, inlined, unsigned, wide
+from npubench.simulator.processor.units.jit import Record, inlined, unsigned, wide
 
 
 @inlined
@@ -60,59 +68,52 @@ def _go_on(core: Record, due: Record, size: int) -> None:
             core.depth -= 1
 
 
-def _build(sources: str) -> Callable[..., int]:
-    @entry_point
-    def run(
-        cores: Any, bundles: Any, operations: Any, writes: Any, data: Any, written: Any, end: int
-    ) -> int:
-        """Runs until `end` bundles have issued, or there is another reason to stop."""
-        sources  # noqa: B018  (numba's cache sees other files change only through this)
-        core = cores[0]
-        while core.bundles < end or core.draining:
-            size = first = end_now = 0
-            if not core.draining:
-                if core.pc >= PROGRAM_BYTES or core.pc & 1:
-                    return Stop.NOT_LOWERED.value
-                bundle = bundles[unsigned(core.pc >> 1)]
-                size = wide(bundle.length)
-                # Another thread may have lowered it, into longer tables than these.
-                if not size or bundle.end_operation > len(operations):
-                    return Stop.NOT_LOWERED.value
-                if bundle.end_write > len(writes):
-                    return Stop.NOT_LOWERED.value
-                _issue(core, bundle, operations, writes)
-                first, end_now = wide(bundle.first_operation), wide(bundle.first_delayed)
-            due = due_in(core, 0)
-            earlier = wide(due.operation_count)  # those of earlier bundles go first
-            for turn in range(earlier + end_now - first):
-                index = due.operations[unsigned(turn)] if turn < earlier else first + turn - earlier
-                operation = operations[unsigned(index)]
-                execute(core, writes, data, written, operation)
-                if core.fault:
-                    core.fault_pc = operation.pc
-                    return Stop.FAULT.value
-            _land(core, due, writes)
-            core.stalls += core.conflicts
-            core.conflicts = core.banks_once = core.banks_twice = 0
-            core.cycle += 1
-            if core.draining:
-                core.draining -= 1
-            else:
-                core.bundles += 1
-                _go_on(core, due, size)
-            if core.request_count:
-                return Stop.REQUESTS.value
-        return Stop.BUDGET.value
-
-    # Arithmetic wraps and overflows as it does on the core, which numpy would warn of.
-    return np.errstate(all="ignore")(run) if INTERPRETED else run
+def _run(
+    cores: Any, bundles: Any, operations: Any, writes: Any, data: Any, written: Any, end: int
+) -> int:
+    """Runs until `end` bundles have issued, or there is another reason to stop."""
+    core = cores[0]
+    while core.bundles < end or core.draining:
+        size = first = end_now = 0
+        if not core.draining:
+            if core.pc >= PROGRAM_BYTES or core.pc & 1:
+                return Stop.NOT_LOWERED.value
+            bundle = bundles[unsigned(core.pc >> 1)]
+            size = wide(bundle.length)
+            # Another thread may have lowered it, into longer tables than these.
+            if not size or bundle.end_operation > len(operations):
+                return Stop.NOT_LOWERED.value
+            if bundle.end_write > len(writes):
+                return Stop.NOT_LOWERED.value
+            _issue(core, bundle, operations, writes)
+            first, end_now = wide(bundle.first_operation), wide(bundle.first_delayed)
+        due = due_in(core, 0)
+        earlier = wide(due.operation_count)  # those of earlier bundles go first
+        for turn in range(earlier + end_now - first):
+            index = due.operations[unsigned(turn)] if turn < earlier else first + turn - earlier
+            operation = operations[unsigned(index)]
+            execute(core, writes, data, written, operation)
+            if core.fault:
+                core.fault_pc = operation.pc
+                return Stop.FAULT.value
+        _land(core, due, writes)
+        core.stalls += core.conflicts
+        core.conflicts = core.banks_once = core.banks_twice = 0
+        core.cycle += 1
+        if core.draining:
+            core.draining -= 1
+        else:
+            core.bundles += 1
+            _go_on(core, due, size)
+        if core.request_count:
+            return Stop.REQUESTS.value
+    return Stop.BUDGET.value
 
 
-def _digest() -> str:
-    units = Path(__file__).parent
-    files = sorted([*units.glob("*.py"), units.parent / "state.py"])
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return f"{digest}, bounds checks: {vars(numba.config)['BOUNDSCHECK']}"
-
-
-run = _build(_digest())
+_UNITS = Path(__file__).parent
+run = EntryPoint(
+    _run,
+    (CORE, BUNDLE, OPERATION, WRITE, np.uint8, np.uint8, None),
+    [*_UNITS.glob("*.py"), _UNITS.parent / "state.py"],
+    [f"{__package__}.intrinsics"],
+)

@@ -135,9 +135,15 @@ def saturated_word(value: float) -> int:
 
 
 @compiled
+def power_of_two(exponent: int) -> float:
+    """The exponent has 6 bits and a sign among them."""
+    return float(wide(1) << (exponent & 31)) / (2.0**32 if exponent & 32 else 1.0)
+
+
+@compiled
 def scalar_float(core: Record, function: int, result: int, a: int, point: int) -> None:
     """`a` is a place."""
-    scale = math.ldexp(1.0, sign_extended(point, 6))
+    scale = power_of_two(point)
     value = np.float64(core.f4[a >> 2])
     if function == ScalarFloat.TO_FIXED.value:
         set_word(core, result, saturated_word(np.rint(value * scale)))

@@ -1,0 +1,1 @@
+"""Turns the engine and the interpreter into machine code, which a run loads without numba."""
