@@ -171,6 +171,13 @@ def test_what_a_design_leaves_out_of_its_file_is_said(caplog):
     assert left_out and f"leaves out of its file: {', '.join(left_out)}" in caplog.text
 
 
+def test_a_row_of_the_first_release_gives_a_design(tmp_path):
+    rows = npubench.load_results(Path(__file__).parent / "store/stored/v1")
+    row = rows[(rows.status == "ok") & (rows.op == "matmul")].iloc[0]
+    case, keys = saved(npubench.compile(row), tmp_path), ["shape", "tile", "grid", "kernel"]
+    assert [case[key] for key in keys] == row[keys].tolist()
+
+
 def saved(design, folder):
     design.save(folder)
     return json.loads((folder / "case.json").read_text())

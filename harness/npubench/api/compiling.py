@@ -1,7 +1,10 @@
 """From keywords, or a row of results, to one design."""
 
 import logging
+import shlex
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +20,7 @@ from npubench.matrix.spelling import Numbers, Words, fold
 from npubench.run.execute import Executor
 from npubench.run.settings import FilePath, Settings
 from npubench.status import Status
+from npubench.store.export import FORMULA_STARTS
 from npubench.store.row import SCHEMA
 from npubench.toolchains.building import Refused, build
 
@@ -36,6 +40,8 @@ def compile_design(
         compiler = {label: compiler[label]}
     executor = Executor(Settings({"workload": [wanted]}, compiler=compiler))
     case = _only_case(executor)
+    if "left_out" in cells and not case.left_out:  # its file was not read again
+        case = replace(case, left_out=(cells["left_out"],))
     executor.toolchains.require([case])
     built = build(case, executor.toolchains)
     if isinstance(built, Refused):
@@ -43,7 +49,7 @@ def compile_design(
         raise kind(f"{case.title} does not compile ({built.status}): {built.detail}")
     if cells and not given:
         _warn_if_unlike(cells, built.artifact.binary_hash)
-    if left_out := ", ".join(case.left_out) or cells.get("left_out"):
+    if left_out := ", ".join(case.left_out):
         _log.warning("%s leaves out of its file: %s", case.title, left_out)
     if reason := built.artifact.not_runnable:
         _log.warning("%s is not runnable on an NPU: %s", case.title, reason)
@@ -79,10 +85,17 @@ def _cells_of(row: Any) -> dict[str, Any]:
             'give keys as keywords, as in compile(shape="512x512x512")'
         )
     return {
-        str(name): cell
+        str(name): _unescaped(cell)
         for name, cell in row.items()
         if not (pd.api.types.is_scalar(cell) and (pd.isna(cell) or cell == ""))
     }
+
+
+def _unescaped(cell: object) -> object:
+    """A saved CSV has an apostrophe before text that starts like a formula, as flags do."""
+    if isinstance(cell, str) and cell.startswith("'") and cell.startswith(FORMULA_STARTS, 1):
+        return cell[1:]
+    return cell
 
 
 def _keys_in(cells: Mapping[str, Any]) -> dict[str, object]:
@@ -95,10 +108,11 @@ def _keys_in(cells: Mapping[str, Any]) -> dict[str, object]:
     names = applicable_keys(op if op in (*OPS, "dispatch", "binary") else "matmul", toolchain)
     if op in OPS and toolchain == "builtin":  # the other keys say it all, and the file may be gone
         names -= {*FILE_KEYS}
-    if (
-        toolchain == IREE_AMD_AIE
-    ):  # the row has the kernel that was found, which cannot be asked for
-        names -= {"kernel"}
+    if toolchain == IREE_AMD_AIE and "command" in cells:
+        # To ask for a value that it chose by itself would compile in another way.
+        pairs = pairwise(shlex.split(cells["command"]))
+        asked = (word.partition("=")[0] for flag, word in pairs if flag == "--set")
+        names &= {"toolchain", "device", *asked}
     return {name: _spelled(name, cells[name]) for name in names - {"count"} if name in cells}
 
 
@@ -125,7 +139,8 @@ def _spelled(name: str, value: object) -> object:
 
 
 def _warn_if_unlike(cells: Mapping[str, Any], binary_hash: str) -> None:
-    if cells.get("binary_hash", binary_hash) != binary_hash:
+    recorded = cells.get("binary_hash")  # pandas may have read one of digits as a number
+    if isinstance(recorded, str) and recorded != binary_hash:
         _log.warning(
             "The row's keys now give other binaries, so its latency and its check do not hold."
         )

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import npubench
@@ -273,9 +274,9 @@ def test_without_peano_it_says_how_to_get_it(cli, build, monkeypatch):
 @pytest.mark.slow
 def test_a_row_of_a_build_gives_its_design(run, build, caplog):
     builds = {"other": build("other", naive=True), "main": build()}
-    rows = run(builds["main"])
+    run(builds["main"], {"output": "row.csv"}, flags="--iree-amdaie-num-rows=2")
     caplog.clear()
-    design = npubench.compile(rows, compiler=builds)
+    design = npubench.compile(pd.read_csv("row.csv"), compiler=builds)
     a = np.arange(64 * 64).reshape(64, 64).astype(np.int8)
     assert np.array_equal(design(a, a.T, backend="sim"), a.astype(np.int32) @ a.T)
     assert caplog.messages == []
