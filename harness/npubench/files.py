@@ -11,6 +11,8 @@ from typing import BinaryIO
 
 from npubench.errors import InputError
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
 
 def read_bounded(path: Path, most_mib: int) -> bytes:
     """Raises InputError with the cause. The caller names the file."""
@@ -23,6 +25,8 @@ def read_bounded(path: Path, most_mib: int) -> bytes:
         raise InputError(f"cannot read it: {error.strerror}") from None
     if is_large or len(content) > most_mib << 20:
         raise InputError(f"it is over the limit of {most_mib} MiB for such a file")
+    if content.startswith(_LFS_POINTER):
+        raise InputError("it is a Git LFS pointer, and not the file itself: run `git lfs pull`")
     return content
 
 

@@ -40,6 +40,35 @@ PDI = pdi.wrap(CDO)
 XCLBIN = xclbin.encode(Partition(PDI, columns=1, start_columns=(1, 2)))
 
 
+def marked(image, *words):
+    """As xclbinutil fills the partition header's last data words, after the checksum."""
+    return image[:0x140] + struct.pack("<3I", *words) + image[0x14C:]
+
+
+# Laid out as XRT's aie-pdi-transform does: groups of an id, a count and payloads, then all data.
+_GROUPS = (
+    *(3, 2, 0x021C0000, 2, 0x021C0010, 3),
+    *(2, 1, 0x02332000, 2, 0),
+    *(8, 1, 0, 0x021C0020, 4),
+    *(5, 2, 0, 0x200400, 0, 0x10002, 0, 0x200800, 8, 6),
+)
+GROUPED_PDI = marked(PDI, 1, 104, 0x688966)[:0x164] + struct.pack("<34I", *_GROUPS, 0, *range(7))
+
+
+def with_pdis(*images):
+    """An xclbin of one section, at the offsets of XRT's xclbin.h."""
+    section = bytearray(184 + 8 + 96 * len(images))
+    struct.pack_into("<H6xII", section, 0x20, 4, 1, 184)
+    struct.pack_into("<II", section, 0x78, len(images), 192)
+    for number, image in enumerate(images):
+        struct.pack_into("<II", section, 192 + 96 * number + 16, len(image), len(section))
+        section += image
+    data = bytearray(XCLBIN[:0x1C8]) + struct.pack("<I20xQQ", 32, 0x1F0, len(section)) + section
+    struct.pack_into("<Q", data, 0x130, len(data))
+    struct.pack_into("<I", data, 0x1C0, 1)
+    return bytes(data)
+
+
 def stream_bytes(name):
     words = [int(word, 16) for word in STREAM_CASES[name]["words"]]
     return struct.pack(f"<{len(words)}I", *words)

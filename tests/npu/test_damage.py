@@ -11,7 +11,16 @@ from npubench.npu.errors import FormatError
 from npubench.npu.stream_files import control_stream
 from npubench.report.disassembly import disassemble
 from tests.core.stand_in import program_elf
-from tests.npu.samples import CDO, CORE, PDI, XCLBIN, control_elf, stream_bytes
+from tests.npu.samples import (
+    CDO,
+    CORE,
+    GROUPED_PDI,
+    PDI,
+    XCLBIN,
+    control_elf,
+    stream_bytes,
+    with_pdis,
+)
 from tests.npu.test_files import UNPATCHED
 
 MUTATIONS = 600
@@ -32,6 +41,8 @@ def read_parameters(data):
 READERS = {
     "xclbin": (xclbin.decode, XCLBIN),
     "pdi": (pdi.unwrap, PDI[: 0x150 + len(CDO)]),  # without the padding, which nothing needs
+    "regrouped pdi": (pdi.unwrap, GROUPED_PDI[:-20]),  # as short as xclbinutil ever wrote it
+    "two pdis": (xclbin.decode_each, with_pdis(GROUPED_PDI, GROUPED_PDI)),
     "cdo": (read_cdo, CDO),
     "txn 0.1": (read_stream, stream_bytes("strided_copy_npu4_mlir-aie")),
     "txn 1.0": (read_stream, stream_bytes("strided_copy_npu4_aie-rt-compact")),

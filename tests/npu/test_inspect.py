@@ -1,13 +1,15 @@
 """The inspect command and its disassembly."""
 
+import re
 from dataclasses import astuple
 
 import pytest
 
-from npubench.npu import txn
+from npubench.npu import cdo, pdi, txn, xclbin
 from npubench.npu.access import BlockWrite, MaskPoll, MaskWrite, Write
+from npubench.npu.errors import FormatError
 from npubench.report.disassembly import disassemble
-from tests.npu.samples import PDI, XCLBIN, stream_bytes
+from tests.npu.samples import GROUPED_PDI, PDI, XCLBIN, marked, stream_bytes, with_pdis
 from tests.vectors import load
 
 BDS = {case["name"]: case for case in load("bd_registers")["cases"]}
@@ -69,6 +71,59 @@ def test_control_stream(inspect, form, words):
     assert ["control_words", words] in rows(out)
 
 
+def test_hex_text_may_have_comments_and_a_stream_operations_of_its_own(inspect):
+    header = txn.decode_header(stream_bytes("copy_4k_npu1_mlir-aie"))
+    words = memoryview(txn.encode(header, [txn.Other((0x86, 12, 7)), Write(0x1D214, 0)])).cast("I")
+    text = "# a title\r\n" + "".join(f"{word:08x}  # a word\r\n" for word in words)
+    status, out, _ = inspect(insts=text.encode())
+    assert status == 0 and ["other_ops", "1"] in rows(out) and "MM2S 0: BD 0, 1 run" in out
+
+
+def test_an_xclbin_with_two_pdis_is_listed_and_compared_but_not_run(inspect):
+    small = pdi.wrap(cdo.encode([Write(0x021C0000, 2)]))
+    status, out, _ = inspect(both=with_pdis(PDI, small))
+    assert status == 0 and "section AIE_PARTITION" in out
+    assert f"PDI 1 of 2: {len(PDI)} bytes\nPDI 2 of 2: {len(small)} bytes\n" in out
+    first, second = re.split(r"PDI \d of 2:\n", out)[1:]
+    assert ["program_bytes", "1200"] in rows(first) and ["commands", "1"] in rows(second)
+    assert second.endswith("lock 0: value=2\n")
+    _, diff, _ = inspect(old=with_pdis(PDI, PDI), new=with_pdis(PDI, small))
+    assert ["program_bytes", "2400", "1200", "-1200"] in rows(diff)
+    assert "PDI 2 of 2: truncated" in inspect(cut=with_pdis(PDI, small[:-20]))[2]
+    with pytest.raises(FormatError, match="2 PDIs, and npubench runs only an xclbin with one"):
+        xclbin.decode(with_pdis(PDI, small))
+
+
+@pytest.mark.parametrize(("cut", "data"), [(0, "0x1 0x2 0x3 0x4 0x5 0x6"), (20, "0x1")])
+def test_a_pdi_that_xclbinutil_has_regrouped(inspect, cut, data):
+    status, out, _ = inspect(design=GROUPED_PDI[: len(GROUPED_PDI) - cut])
+    assert status == 0 and "regrouped by xclbinutil" in out
+    assert ("cut off the last 20 bytes" in out) == bool(cut)
+    assert out.splitlines()[-6:] == [
+        "0  write mem  (1,1)  lock 0: value=2",
+        "1  write mem  (1,1)  lock 1: value=3",
+        "2  mask  core (1,3)  core control: reset=0",
+        "3  write mem  (1,1)  lock 2: value=4",
+        "4  block core (0,2)  memory 0x400: 0x0 0x0",
+        f"5  block core (0,2)  memory 0x800: {data}",
+    ]
+    assert "truncated" in inspect(design=GROUPED_PDI[:-8])[2]
+
+
+def test_pdi_records_may_share_an_image_up_to_a_limit(inspect, monkeypatch):
+    shared = bytearray(with_pdis(PDI, b""))
+    first = 0x1F0 + 192
+    shared[first + 96 : first + 192] = shared[first : first + 96]
+    assert inspect(design=bytes(shared))[1].count("program 0x0: 1200 bytes") == 2
+    monkeypatch.setattr(xclbin, "HEAP_BYTES", len(PDI))
+    assert "over the limit" in inspect(design=bytes(shared))[2]
+
+
+def test_a_mark_whose_own_check_fails_leaves_the_pdi_plain(inspect):
+    _, out, _ = inspect(plain=PDI, marked=marked(PDI, 1, 16, 0x1234))
+    assert out.endswith("The disassemblies are the same.\n")
+
+
 def test_xclbin(inspect):
     status, out, _ = inspect(design=XCLBIN)
     assert status == 0
@@ -106,6 +161,13 @@ def test_diff_of_equal_files(inspect):
         ({"cut": XCLBIN[:-1]}, "cut: truncated"),
         ({"whole": PDI, "cut": PDI[:400]}, "cut: truncated"),
         ({"picture": b"\x89PNG" + bytes(60)}, "picture: not a TXN control stream"),
+        ({"lfs": b"version https://git-lfs.github.com/spec/v1\nsize 9\n"}, "run `git lfs pull`"),
+        ({"link": b"final_v2.xclbin"}, "only the path final_v2.xclbin, as git writes a symbolic"),
+        ({"prose": b"To build it, run make.\n"}, "line 1 is not one hexadecimal word"),
+        ({"wide": "06030100\n".encode("utf-16")}, "UTF-16 text: save it as UTF-8"),
+        ({"old": b"00000011\n" + b"00000000\n" * 16}, "the control format from before TXN"),
+        ({"bare": b"02000000\n0003300c\n00000001\n"}, "the control format from before TXN"),
+        ({"board": PDI[:16] + b"\x66\x55\x99\xaaXNLX" + bytes(400)}, "boots a Versal chip"),
         ({"design": XCLBIN, "insts": stream_bytes("iree_no_ops")}, "only two of a kind"),
     ],
 )
@@ -158,6 +220,7 @@ def test_a_block_write_of_two_bds_shows_both():
         (MaskWrite(0x02332000, 0, 2), "mask  core (1,3)  core control: reset=0"),
         (MaskPoll(0x0201D22C, 0, 0x78003C), "MM2S 1 status until 0x00000000 mask 0x0078003c"),
         (txn.Other((0x206,)), "preempt 0x2"),
+        (txn.Other((0x86, 12, 7)), "custom 0x86: 0x0 0xc 0x7"),
     ],
 )
 def test_operation(operation, text):

@@ -9,15 +9,22 @@ from npubench.npu.channels import Channel, Direction
 from npubench.npu.device import SHIM_ROW, WORD, Kind, Tile
 from npubench.npu.errors import FormatError
 
-NOTICE = "the file is a DPU sequence; its counts are those of its translation into TXN"
+_NAME = "a DPU sequence, the control format from before TXN"
+NOTICE = f"the file is {_NAME}; its counts are those of its translation into TXN"
 
 _HEADER = txn.Header(0, 1, generation=3, rows=6, cols=4, mem_rows=1)  # of its only device
 _END_OF_PROLOGUE = (0x55FF).to_bytes(WORD, "little")
 _WRITE, _WAIT, _SHIM_BD = 2, 3, 6
 _WORDS = {_WRITE: 3, _WAIT: 2, _SHIM_BD: 10}
+# mlir-aie's start with the length of their prologue, and the driver's own tests with a write.
+_STARTS = tuple(word.to_bytes(WORD, "little") for word in (17, _WRITE << 24))
 
 
 def is_sequence(data: bytes) -> bool:
+    return data.startswith(_STARTS) or _has_prologue(data)
+
+
+def _has_prologue(data: bytes) -> bool:
     """The first word counts those of a prologue, which ends in a mark."""
     end = WORD * int.from_bytes(data[:WORD], "little")
     return end > WORD and data[end - WORD : end] == _END_OF_PROLOGUE
@@ -25,6 +32,8 @@ def is_sequence(data: bytes) -> bool:
 
 def to_txn(data: bytes) -> bytes:
     """A TXN stream that makes the same register accesses."""
+    if not _has_prologue(data):
+        raise FormatError(f"it starts as {_NAME}, and has no prologue that ends in 000055FF")
     if len(data) > txn.MAX_BYTES or len(data) % WORD:
         raise FormatError(f"a DPU sequence cannot have {len(data)} bytes")
     words = struct.unpack(f"<{len(data) // WORD}I", data)

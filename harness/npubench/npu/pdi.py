@@ -2,7 +2,7 @@
 
 import struct
 
-from npubench.npu.cdo import checksum
+from npubench.npu.cdo import checksum, ungrouped
 from npubench.npu.device import HEAP_BYTES, WORD
 from npubench.npu.errors import FormatError
 
@@ -14,6 +14,10 @@ _TABLE_WORDS, _IMAGE_WORDS, _PARTITION_WORDS = 32, 16, 32
 # Words of the table, and of the partition header, that a reader follows.
 _IMAGE_OFFSET, _PARTITION_COUNT, _PARTITION_OFFSET = 2, 3, 4
 _CDO_LENGTH, _CDO_OFFSET = 1, 8
+# xclbinutil may regroup the CDO. It then fills the last three words before the partition header's
+# checksum, and does not renew that: the kind, the bytes of commands, and a check of those two.
+_MARK_WORDS, _GROUPED, _MARK_BITS = 3, 1, 0x8866
+_BOOT_HEADER = struct.pack("<I4s", 0xAA995566, b"XNLX")  # where an NPU's PDI has its table
 
 
 def _header(size: int, words: dict[int, int]) -> bytes:
@@ -51,27 +55,48 @@ def wrap(cdo: bytes) -> bytes:
     return MAGIC + b"".join(_header(size, words) for size, words in headers) + padded
 
 
-def _read_header(pdi: bytes, offset: int, size: int, name: str) -> tuple[int, ...]:
+def _read_header(pdi: bytes, offset: int, size: int, name: str, late: int = 0) -> tuple[int, ...]:
+    """`late` words may have been filled after the checksum was taken."""
     if (offset + size) * WORD > len(pdi):
         raise FormatError(f"truncated: the PDI ends before its {name}")
     words = struct.unpack_from(f"<{size}I", pdi, offset * WORD)
-    if words[-1] != checksum(words[:-1]):
+    if words[-1] not in (checksum(words[:-1]), checksum(words[: -1 - late])):
         raise FormatError(f"the PDI's {name} has a wrong checksum")
     return words
 
 
+def _grouped_bytes(partition: tuple[int, ...]) -> int | None:
+    """The firmware, too, passes over a mark whose own check fails."""
+    kind, size, check = partition[-1 - _MARK_WORDS : -1]
+    expected = _MARK_BITS | _GROUPED << 8 | (size & 0xFFFF) << 16 | size >> 16
+    return size if (kind, check) == (_GROUPED, expected) else None
+
+
 def unwrap(pdi: bytes) -> bytes:
+    return read(pdi)[0]
+
+
+def read(pdi: bytes) -> tuple[bytes, str]:
+    """The CDO in its plain form, and what is unusual about the form that it was in."""
     if not pdi.startswith(MAGIC):
         raise FormatError("not a PDI")
+    if pdi.startswith(_BOOT_HEADER, len(MAGIC)):
+        raise FormatError("this PDI boots a Versal chip, and is not for an NPU")
     if len(pdi) > HEAP_BYTES:
         raise FormatError(f"the PDI has {len(pdi)} bytes, and the limit is {HEAP_BYTES >> 20} MiB")
     table = _read_header(pdi, _TABLE, _TABLE_WORDS, "image header table")
     if table[_PARTITION_COUNT] != 1:
         raise FormatError(f"the PDI has {table[_PARTITION_COUNT]} partitions instead of one")
     _read_header(pdi, table[_IMAGE_OFFSET], _IMAGE_WORDS, "image header")
-    partition = _read_header(pdi, table[_PARTITION_OFFSET], _PARTITION_WORDS, "partition header")
+    partition = _read_header(
+        pdi, table[_PARTITION_OFFSET], _PARTITION_WORDS, "partition header", _MARK_WORDS
+    )
     start = partition[_CDO_OFFSET] * WORD
+    if (size := _grouped_bytes(partition)) is not None:
+        cdo, lacking = ungrouped(pdi[start:], size)  # the header's length is the plain form's
+        cut = f", which cut off the last {lacking} bytes of data" if lacking else ""
+        return cdo, f"regrouped by xclbinutil{cut}"
     end = start + partition[_CDO_LENGTH] * WORD
     if end > len(pdi):
         raise FormatError("truncated: the PDI ends inside its CDO")
-    return pdi[start:end]
+    return pdi[start:end], ""

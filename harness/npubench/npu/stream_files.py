@@ -17,6 +17,8 @@ from npubench.npu.errors import FormatError
 from npubench.npu.registers import Role, locate
 
 _HEX_WORD = re.compile(rb"(0[xX])?[0-9a-fA-F]{1,8}")
+_PATH = re.compile(rb"[ -~]{1,4096}\.(xclbin|pdi|bin|txt|elf|seq)")
+_TEXT = re.compile(rb"[\t-\r -~]{4}")  # no TXN header starts so
 _SECTION = ".ctrltext"
 _NUMBER = re.compile("[0-9]{1,9}")
 _SHIM_ADDRESS = 5  # the relocation type of a shim BD's 48-bit address
@@ -46,6 +48,11 @@ def control_stream(data: bytes) -> bytes:
         raise FormatError("this is an xclbin or a PDI, not a control stream")
     if data.startswith(elf.MAGIC):
         return _from_elf(data)
+    if _PATH.fullmatch(data):
+        raise FormatError(
+            f"it holds only the path {data.decode()}, as git writes a symbolic link where "
+            "core.symlinks is off: give that file"
+        )
     stream = _words(data)
     if dpu_sequence.is_sequence(stream):
         return dpu_sequence.to_txn(stream)
@@ -60,13 +67,15 @@ def holds_sequence(data: bytes) -> bool:
 
 def _words(data: bytes) -> bytes:
     text = data.removeprefix(codecs.BOM_UTF8)
-    return _from_hex(text) if _HEX_WORD.match(text.lstrip()) else data
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise FormatError("it is UTF-16 text: save it as UTF-8")
+    return _from_hex(text) if _TEXT.match(text) or _HEX_WORD.match(text.lstrip()) else data
 
 
 def _from_hex(text: bytes) -> bytes:
     stream = bytearray()
     lines = io.BytesIO(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-    for number, line in enumerate(map(bytes.strip, lines), start=1):
+    for number, line in enumerate((line.partition(b"#")[0].strip() for line in lines), start=1):
         if _HEX_WORD.fullmatch(line):
             stream += int(line, 16).to_bytes(WORD, "little")
         elif line:

@@ -47,6 +47,7 @@ class Opcode(IntEnum):
     READ_REGISTERS = 0x82
     RECORD_TIMER = 0x83
     MERGE_SYNC = 0x84
+    CUSTOM = 0x85  # and all above, which a program registers with aie-rt for itself
 
 
 # Operations with no size field, in words.
@@ -125,7 +126,7 @@ class Other(NamedTuple):
 
     @property
     def opcode(self) -> Opcode:
-        return Opcode(self.words[0] & 0xFF)
+        return Opcode(min(self.words[0] & 0xFF, Opcode.CUSTOM))
 
 
 Instruction = Access | Wait | Patch | Other
@@ -275,7 +276,7 @@ def _decode_common(words: tuple[int, ...], at: int, opcode: int) -> tuple[Instru
         return Wait(Channel(Tile(col, row), Direction(direction), number), cols, rows), size
     if opcode in _FIXED_SIZE:
         size = _size(words, at, WORD * _FIXED_SIZE[opcode], 1)
-    elif Opcode.READ_REGISTERS <= opcode <= Opcode.MERGE_SYNC:
+    elif opcode >= Opcode.READ_REGISTERS:
         size = _size(words, at, words[at + 1], 2)
     else:
         raise FormatError(f"unknown opcode {opcode:#04x} at word {at}")

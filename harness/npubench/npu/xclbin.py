@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from npubench.npu.device import HEAP_BYTES
 from npubench.npu.errors import FormatError
 
 MAGIC = b"xclbin2\0"
@@ -47,9 +48,17 @@ class Section(IntEnum):
     MEM_TOPOLOGY = 6
     CONNECTIVITY = 7
     IP_LAYOUT = 8
+    BUILD_METADATA = 14
+    KEYVALUE_METADATA = 15
+    USER_METADATA = 16
+    SYSTEM_METADATA = 22
+    AIE_METADATA = 25
     GROUP_TOPOLOGY = 26
     GROUP_CONNECTIVITY = 27
+    VENDER_METADATA = 31
     AIE_PARTITION = 32
+    IP_METADATA = 33
+    AIE_TRACE_METADATA = 35
 
 
 def _topology() -> bytes:
@@ -182,22 +191,30 @@ def kernel_name(data: bytes) -> str | None:
 
 
 def decode(data: bytes) -> Partition:
-    sections = read_sections(data)
-    if Section.AIE_PARTITION not in sections:
-        raise FormatError("the xclbin has no AIE_PARTITION section, so it is not for an NPU")
-    return _decode_partition(sections[Section.AIE_PARTITION])
-
-
-def _decode_partition(section: bytes) -> Partition:
-    try:
-        *_, columns, start_count, starts, pdi_count, record, _ = _PARTITION_HEADER.unpack_from(
-            section
+    """Of an xclbin that can be run."""
+    partitions = decode_each(data)
+    if len(partitions) != 1:
+        raise FormatError(
+            f"the xclbin holds {len(partitions)} PDIs, and npubench runs only an xclbin with one"
         )
+    return partitions[0]
+
+
+def decode_each(data: bytes) -> list[Partition]:
+    """The partition with each of its PDIs. AMD's own xclbins have one for each of their kernels."""
+    section = read_sections(data).get(Section.AIE_PARTITION)
+    if section is None:
+        raise FormatError("the xclbin has no AIE_PARTITION section, so it is not for an NPU")
+    try:
+        *_, columns, start_count, starts, count, first, _ = _PARTITION_HEADER.unpack_from(section)
         start_columns = struct.unpack_from(f"<{start_count}H", section, starts)
-        _, size, offset, _, _ = _PDI_RECORD.unpack_from(section, record)
-        (pdi,) = struct.unpack_from(f"{size}s", section, offset)
+        (records,) = struct.unpack_from(f"{count * _PDI_RECORD.size}s", section, first)
+        extents = [(size, offset) for _, size, offset, _, _ in _PDI_RECORD.iter_unpack(records)]
+        if sum(size for size, _ in extents) > HEAP_BYTES:  # records may share an image
+            raise FormatError(f"its PDIs are over the limit of {HEAP_BYTES >> 20} MiB together")
+        images = [struct.unpack_from(f"{size}s", section, offset)[0] for size, offset in extents]
     except struct.error:
         raise FormatError("the AIE_PARTITION section points beyond its own end") from None
-    if pdi_count != 1:
-        raise FormatError(f"the xclbin holds {pdi_count} PDIs instead of one")
-    return Partition(pdi, columns, start_columns)
+    if not images:
+        raise FormatError("the xclbin holds no PDI")
+    return [Partition(image, columns, start_columns) for image in images]

@@ -55,7 +55,8 @@ def _line(verb: str, tile: Tile, text: str) -> str:
 
 def _other(op: txn.Other) -> str:
     operands = (op.words[0] >> 8, *op.words[1:])
-    return f"{op.opcode.name.lower()} {_data(operands) if any(operands) else ''}".rstrip()
+    number = f" {op.words[0] & 0xFF:#x}:" if op.opcode is txn.Opcode.CUSTOM else ""
+    return f"{op.opcode.name.lower()}{number} {_data(operands) if any(operands) else ''}".rstrip()
 
 
 def _wait(op: txn.Wait) -> str:

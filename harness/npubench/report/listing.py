@@ -25,12 +25,24 @@ _SECTION_NAMES = {section.value: section.name for section in xclbin.Section}
 
 
 @dataclass(frozen=True)
+class Part:
+    """A control stream, or one PDI. It has a title if the file holds several."""
+
+    title: str
+    counts: dict[str, int]
+    operations: Sequence[txn.Instruction]
+
+
+@dataclass(frozen=True)
 class Listing:
     path: Path
     kind: str
     facts: list[str]
-    counts: dict[str, int]
-    operations: Sequence[txn.Instruction]
+    parts: Sequence[Part]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: sum(p.counts[name] for p in self.parts) for name in self.parts[0].counts}
 
 
 def read_listing(path: Path) -> Listing:
@@ -38,7 +50,7 @@ def read_listing(path: Path) -> Listing:
         if data.startswith(xclbin.MAGIC):
             return _xclbin(path, data)
         if data.startswith(pdi.MAGIC):
-            return _configuration(path, data, [])
+            return _configuration(path, [data], [])
         return _control_stream(path, control_stream(data), holds_sequence(data))
 
     return read_binary(path, parse)
@@ -55,22 +67,34 @@ def _control_stream(path: Path, insts: bytes, is_translated: bool) -> Listing:
         f"(generation {header.generation}), columns {header.cols}, rows {header.rows}"
     )
     facts = [dpu_sequence.NOTICE, fact] if is_translated else [fact]
-    return Listing(path, "control stream", facts, asdict(count(insts)), operations)
+    return Listing(path, "control stream", facts, [Part("", asdict(count(insts)), operations)])
 
 
 def _xclbin(path: Path, data: bytes) -> Listing:
-    design = xclbin.decode(data)
+    designs = xclbin.decode_each(data)
     facts = [
         f"section {_SECTION_NAMES.get(kind, kind)}: {len(content)} bytes"
         for kind, content in xclbin.read_sections(data).items()
     ]
-    starts = " or ".join(map(str, design.start_columns))
-    facts.append(f"partition: width {design.columns}, from column {starts}")
-    return _configuration(path, design.pdi, facts)
+    starts = " or ".join(map(str, designs[0].start_columns))
+    facts.append(f"partition: width {designs[0].columns}, from column {starts}")
+    return _configuration(path, [design.pdi for design in designs], facts)
 
 
-def _configuration(path: Path, image: bytes, facts: list[str]) -> Listing:
-    body = pdi.unwrap(image)
+def _configuration(path: Path, images: Sequence[bytes], facts: list[str]) -> Listing:
+    parts = []
+    for number, image in enumerate(images, 1):
+        title = f"PDI {number} of {len(images)}" if len(images) > 1 else ""
+        try:
+            body, note = pdi.read(image)
+            parts.append(_cdo(title, body))
+        except FormatError as error:
+            raise FormatError(f"{title}: {error}" if title else error) from None
+        facts.append(f"{title or 'PDI'}: {len(image)} bytes" + (f", {note}" if note else ""))
+    return Listing(path, "configuration", facts, parts)
+
+
+def _cdo(title: str, body: bytes) -> Part:
     commands = cdo.decode(body)
     kinds = Counter(map(type, commands))
     # Masked writes are left out: they set parts of registers that are counted here whole.
@@ -91,21 +115,26 @@ def _configuration(path: Path, image: bytes, facts: list[str]) -> Listing:
         "switch_masters": words[Role.MASTER, 0],
         "program_bytes": WORD * words[Role.PROGRAM, 0],
     }
-    return Listing(path, "configuration", [*facts, f"PDI: {len(image)} bytes"], counts, commands)
+    return Part(title, counts, commands)
 
 
 def show(listing: Listing) -> Iterator[str]:
     yield f"{listing.path}: {listing.kind}"
     yield from listing.facts
-    yield ""
-    for name, value in listing.counts.items():
+    for part in listing.parts:
+        yield from ("", f"{part.title}:") if part.title else ("",)
+        yield from _part_lines(part)
+
+
+def _part_lines(part: Part) -> Iterator[str]:
+    for name, value in part.counts.items():
         yield f"{name:<15}{value:>10}"
     yield ""
-    width = len(str(len(listing.operations)))
-    for index, operation in enumerate(listing.operations):
-        for part, line in enumerate(disassemble(operation)):
-            yield f"{'' if part else index:>{width}}  {line}"
-    yield from program_lines(listing.operations, numbered=True)
+    width = len(str(len(part.operations)))
+    for index, operation in enumerate(part.operations):
+        for further, line in enumerate(disassemble(operation)):
+            yield f"{'' if further else index:>{width}}  {line}"
+    yield from program_lines(part.operations, numbered=True)
 
 
 def compare(old: Listing, new: Listing) -> Iterator[str]:
@@ -137,5 +166,9 @@ def _diff(old: Listing, new: Listing) -> Iterator[str]:
 
 def _text(listing: Listing) -> list[str]:
     """Without numbers and addresses, which one insertion would change on every later line."""
-    operations = (line for op in listing.operations for line in disassemble(op))
-    return [*listing.facts, *operations, *program_lines(listing.operations, numbered=False)]
+    lines = list(listing.facts)
+    for part in listing.parts:
+        lines += [f"{part.title}:"] if part.title else []
+        lines += (line for op in part.operations for line in disassemble(op))
+        lines += program_lines(part.operations, numbered=False)
+    return lines
