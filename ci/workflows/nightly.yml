@@ -25,11 +25,16 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - name: Install
+        id: install
         run: |
           python3 -m venv .venv
           .venv/bin/pip install --editable .
           echo "$PWD/.venv/bin" >>"$GITHUB_PATH"
+      - name: Check the machine
+        run: npubench doctor
       - name: Sweep, compare and report
+        # Also on a broken machine, so that the dashboard shows the lost night.
+        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: ci/nightly.sh "$HOME/npubench-history/$DEVICE" "build/site/$DEVICE"
       - name: Summarise
         if: ${{ !cancelled() }}

@@ -1,8 +1,10 @@
-"""The progress bar, on standard error."""
+"""The progress bar, on standard error. A file or a pipe gets a line now and then."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
+from threading import Event, Thread
 
 from rich.console import Console
 from rich.progress import (
@@ -15,6 +17,8 @@ from rich.progress import (
 )
 
 from npubench.text import printable
+
+_LEAST_PAUSE_S, _MOST_PAUSE_S = 2.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -42,5 +46,26 @@ def progress_bar(total: int) -> Iterator[Bar]:
         *columns, console=console, redirect_stdout=False, refresh_per_second=4
     ) as display:
         bar = Bar(display, display.add_task("", total=total))
-        yield bar
+        with nullcontext() if console.is_interactive else _lines(display):
+            yield bar
         bar.announce("done")
+
+
+@contextmanager
+def _lines(display: Progress) -> Iterator[None]:
+    """The pause grows with the time spent, so that a long sweep does not flood its log."""
+    (task,), ended = display.tasks, Event()
+
+    def write() -> None:
+        while not ended.wait(min(max((task.elapsed or 0) / 10, _LEAST_PAUSE_S), _MOST_PAUSE_S)):
+            elapsed = timedelta(seconds=int(task.elapsed or 0))
+            line = f"{task.completed:.0f}/{task.total:.0f} {elapsed} {task.description}"
+            display.console.out(line, highlight=False)
+
+    writer = Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        writer.join()

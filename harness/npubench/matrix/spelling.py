@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from npubench.errors import InputError
 from npubench.npu.device import DEVICES
+from npubench.npu.dtypes import DType
 
 Value = bool | int | float | str | tuple[int, ...]
 Cell = bool | int | float | str  # a value as it stands in a result column
@@ -31,6 +32,11 @@ _SYNONYMS: dict[str, tuple[str, ...]] = {
     "row": ("row_major",),
     "col": ("column", "col_major", "column_major"),
 }
+# Element types as MLIR, numpy, torch and C spell them. None of these is a slip for another.
+_A_TYPE = re.compile(
+    r"(torch\.|np\.|mx|nv)?(([su]?i|u?int|u|b?fp?|b?float|[nt]f|complex)(1|2|4|6|8|16|32|64|128)"
+    r"(_?e\w+|_t)?|half|double|bool)"
+)
 
 
 def fold(word: str) -> str:
@@ -174,6 +180,13 @@ class Choice(ValueKind):
         spellings = self.spellings()
         if fold(text) in spellings:
             return spellings[fold(text)]
+        typed = _A_TYPE.fullmatch(fold(text))
+        if typed and set(self.choices) <= set(DType):
+            bare = typed[2].removesuffix("_t")
+            if typed[1] in ("mx", "nv") or bare not in spellings:
+                supported = ", ".join(self.choices)
+                raise InputError(f"that type is not supported. Supported types: {supported}")
+            return spellings[bare]
         nearest = get_close_matches(fold(text), spellings, n=1, cutoff=0.5)
         guess = f"did you mean '{spellings[nearest[0]]}'? " if nearest else ""
         raise InputError(f"{guess}Known values: {', '.join(self.choices)}")

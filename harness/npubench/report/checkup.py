@@ -1,12 +1,14 @@
 """What this machine has of all that npubench can use."""
 
 import platform
+import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
 
+from npubench.backends.xrt import advice
 from npubench.backends.xrt.discovery import Discovery, find_npu
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.lock import exclusive
@@ -81,17 +83,23 @@ def check_up(xrt_python: str | None) -> Checkup:
 
 def _hardware(discovery: Discovery) -> Iterator[Item]:
     lack: Literal["missing", "BROKEN"] = "BROKEN" if discovery.is_present else "missing"
+    if not discovery.is_supported:
+        yield Item("missing", "NPU", discovery.problem, discovery.cure)
+        return
     if not discovery.pyxrt:
         yield Item("missing", "pyxrt", discovery.problem, discovery.cure)
-        seen = "present on the PCI bus, but unusable without pyxrt"
-        yield Item(lack, "NPU", seen if discovery.is_present else "none on the PCI bus")
+        if discovery.is_present:
+            seen = "present on the PCI bus, but unusable without pyxrt"
+            yield Item(lack, "NPU", seen, f"mend pyxrt first, and {advice.READ_DMESG}")
+        else:
+            yield Item(lack, "NPU", "none on the PCI bus", advice.FIND_ON_BUS)
         return
     yield Item("ok", "pyxrt", discovery.pyxrt)
     if discovery.npu:
         yield from _npu(discovery.npu)
     else:
         present = "present but unusable: " if discovery.is_present else ""
-        yield Item(lack, "NPU", present + discovery.problem, discovery.cure)
+        yield Item(lack, "NPU", present + discovery.problem, discovery.cure or advice.FIND_ON_BUS)
 
 
 def _npu(npu: Npu) -> Iterator[Item]:
@@ -103,12 +111,25 @@ def _npu(npu: Npu) -> Iterator[Item]:
         yield Item("ok", "power mode", known["power_mode"])
     else:
         yield Item("note", "power mode", known["power_mode"], _SET_MODE)
+    yield from _memlock()
     with exclusive(npu):
         fault = canary_fault(npu, Settings().xrt)
     if fault:
-        yield Item("BROKEN", "launch", f"a small copy fails: {fault}", RESET_ADVICE)
+        cure = f"{RESET_ADVICE}; {advice.MATCH_FIRMWARE}"
+        yield Item("BROKEN", "launch", f"a small copy fails: {fault}", cure)
     else:
         yield Item("ok", "launch", f"a copy of {CANARY_BYTES} bytes came back right")
+
+
+def _memlock() -> Iterator[Item]:
+    """XRT locks every buffer, so a limit that the small copy fits may still stop a large case."""
+    if sys.platform == "linux":
+        import resource
+
+        limit, _ = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+        if limit != resource.RLIM_INFINITY:
+            finding = f"{limit / 2**20:,.0f} MiB, which a case's buffers must fit"
+            yield Item("note", "memlock", finding, advice.RAISE_MEMLOCK)
 
 
 def _peano(device: str) -> Item:
@@ -121,4 +142,4 @@ def _peano(device: str) -> Item:
         core_program(peano, device, one_block(device, DType.BF16, DType.F32, kernel))
         return Item("ok", "Peano", f"{peano.version}, at {peano.clang}, builds the core program")
     except UnavailableError as error:
-        return Item("BROKEN", "Peano", str(error))
+        return Item("BROKEN", "Peano", str(error), HOW_TO_INSTALL)
