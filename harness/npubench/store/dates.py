@@ -11,14 +11,21 @@ _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
 _MOST_DAYS, _MOST_SECONDS = 1e5, 1e11  # since an epoch; a larger number is in a finer unit
 
 
-def read_times(column: pd.Series) -> pd.Series:
-    """In UTC. Raises ValueError for a cell that is no time, or where the order of rows is open."""
+def read_times(column: pd.Series, exact: bool = False) -> pd.Series:
+    """In UTC. Raises ValueError for a cell that is no time, or where the order of rows is open.
+
+    With `exact`, for times that are stored, no date may be open either.
+    """
     cells = column.dropna()
     dates = [found for cell in cells.unique() if (found := _DAY_OR_MONTH_FIRST.match(str(cell)))]
     # Only days are written first with dots, and no month is over 12.
     day_first = any(date[2] == "." or int(date[1]) > 12 for date in dates)
     times = _parsed(cells, day_first)
     is_open = dates and not day_first and all(int(date[3]) <= 12 for date in dates)
+    if is_open and exact and not times.equals(_parsed(cells, True)):
+        raise ValueError(
+            f"{dates[0][0]} could start with the day or the month. Write dates like 2026-03-04"
+        )
     if is_open and not times.rank().equals(_parsed(cells, True).rank()):
         raise ValueError(
             f"timestamp {dates[0][0]} could start with the day or the month, and the order of "

@@ -18,6 +18,10 @@ _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPACING = re.compile(r"[\s'\N{RIGHT SINGLE QUOTATION MARK}]")
 
 
+class NoHeaderError(InputError):
+    """The file is not the kind of table that was asked for."""
+
+
 @dataclass(frozen=True)
 class HeaderRule:
     """`name_of` gives None for a column to pass over. `needs` says in words what `fits` asks."""
@@ -101,7 +105,7 @@ def _find_header(lines: Sequence[str], header: HeaderRule) -> tuple[int, str, li
             names = [header.name_of(cell) for cell in _split(line, delimiter)]
             if header.fits(set(names)):
                 return index, delimiter, names
-    raise InputError(f"no line is a header: it needs {header.needs}")
+    raise NoHeaderError(f"no line is a header: it needs {header.needs}")
 
 
 def _split(line: str, delimiter: str) -> list[str]:
