@@ -2,12 +2,14 @@
 # Unpacks Debian's XRT, with the Python and the C library that it was built for, into one folder.
 # It needs a Debian host but no root, and leaves the host's packages and lists as they are.
 #
-#   ci/unpack-xrt.sh FOLDER [MIRROR]      gives FOLDER/usr/bin/python3, which has pyxrt
+#   ci/unpack-xrt.sh FOLDER [MIRROR]      gives FOLDER/usr/bin/python3, which has pyxrt,
+#                                         and FOLDER/usr/bin/c++, which finds XRT
 set -eu
 
 RELEASE=trixie
 XRT_VERSION=2.25
 PACKAGES="python3-xrt libxrt2 libxrt-npu2 libxrt-utils libxrt-utils-npu"
+HEADERS="libxrt-dev/$RELEASE-backports uuid-dev"
 PROGRAMS="python3 xclbinutil aiebu-asm aiebu-dump xrt-smi"
 KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
@@ -63,6 +65,9 @@ backports=$(for package in $PACKAGES; do echo "$package/$RELEASE-backports"; don
 apt-get -qq -c "$work/apt.conf" update --error-on=any
 # shellcheck disable=SC2086
 apt-get -qq -c "$work/apt.conf" install --download-only $backports patchelf
+# Without what they depend on: the host's compiler brings the headers of its own C library.
+# shellcheck disable=SC2086
+(cd "$work/archives" && apt-get -qq -c "$work/apt.conf" download $HEADERS)
 
 found=$(dpkg-deb --field "$work"/archives/python3-xrt_*.deb Version)
 case ${found#*:} in
@@ -85,6 +90,16 @@ for program in $PROGRAMS; do
     patch --force-rpath --set-rpath "$root/$libraries" "$file"
     patch --set-interpreter "$root/$loader" "$file"
 done
+
+# XRT needs newer libraries than the host may have, so those are looked up only when a program runs.
+mkdir "$work/root/link"
+ln -s "../$libraries/libxrt_coreutil.so" "../$libraries/libuuid.so" "$work/root/link"
+cat >"$work/root/usr/bin/c++" <<SCRIPT
+#!/bin/sh
+exec c++ -isystem "$root/usr/include" -L "$root/link" "\$@" -Wl,--allow-shlib-undefined \\
+    -Wl,--dynamic-linker="$root/$loader" -Wl,--disable-new-dtags,-rpath="$root/$libraries"
+SCRIPT
+chmod +x "$work/root/usr/bin/c++"
 
 mv "$work/root" "$root"
 echo "Unpacked XRT $found into $root"

@@ -274,6 +274,9 @@ class Design:
         except BaseException:
             self.close()  # after Ctrl-C, the child's answers would be out of step
             raise
+        if npu.is_virtual:
+            modelled_us = self._new_machine().time(self.buffer_bytes).latency_us
+            return LaunchResult(latency_us=modelled_us, latency_source="model", backend="xrt")
         return LaunchResult(latency_us=latency_us, latency_source="measured", backend="xrt")
 
     @cached_property

@@ -1,6 +1,6 @@
 import os
-import subprocess
-from contextlib import ExitStack, closing
+import textwrap
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,7 +8,9 @@ import pytest
 import npubench
 from npubench.simulator.machine import warm_up
 from tests.core import stand_in
-from tests.xrt.virtual_npu import VirtualNpu
+from tests.xrt.faulty_npu import FaultyNpu
+
+HOSTS = Path(__file__).with_name("hosts")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,21 +21,12 @@ def xrt(pytestconfig):
     return pytestconfig.invocation_params.dir / folder
 
 
-@pytest.fixture(scope="session")
-def preload(tmp_path_factory):
-    library = tmp_path_factory.mktemp("preload") / "virtual_npu.so"
-    source = Path(__file__).with_name("preload.c")
-    flags = ["-shared", "-fPIC", "-Wall", "-U_FORTIFY_SOURCE"]
-    subprocess.run(["cc", *flags, source, "-o", library], check=True)
-    return library
-
-
 @pytest.fixture
-def virtual_npu(xrt, preload):
+def virtual_npu(xrt):
     warm_up()
     with ExitStack() as stack:
         yield lambda device="npu1", *faults, **options: stack.enter_context(
-            closing(VirtualNpu(xrt, preload, device, faults, **options))
+            FaultyNpu(xrt, device, faults, **options)
         )
 
 
@@ -62,3 +55,24 @@ def peano(tmp_path, monkeypatch):
 def no_peano(monkeypatch):
     for module in ("toolchains.builtin", "report.checkup"):
         monkeypatch.setattr(f"npubench.{module}.find_peano", lambda: None)
+
+
+@pytest.fixture
+def python(xrt, monkeypatch):
+    """It has pyxrt and the module `usual`, and neither numpy nor npubench."""
+    monkeypatch.setenv("PYTHONPATH", str(HOSTS))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return xrt / "usr/bin/python3"
+
+
+@pytest.fixture
+def emulate(cli, python):
+    """Runs a script that has all names of `usual`, and DATA of 256 bytes."""
+
+    def run(script, *flags):
+        prelude = "from usual import *\nDATA, ZEROS = bytes(range(256)), bytes(256)\n"
+        done = cli("emulate", *flags, "--", python, "-c", prelude + textwrap.dedent(script))
+        done.err = " ".join(done.err.split())
+        return done
+
+    return run

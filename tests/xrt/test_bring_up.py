@@ -7,6 +7,12 @@ import sys
 import pandas as pd
 import pytest
 
+TWO_KERNELS = """
+def test_both(npu_run):
+    npu_run(shape="32x32x32", kernel="native")
+    npu_run(shape="32x32x32", kernel="vector")
+"""
+
 
 @pytest.fixture
 def pytest_hw(pytestconfig, tmp_path, monkeypatch):
@@ -24,7 +30,7 @@ def pytest_hw(pytestconfig, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("device", ["npu1", "npu4"])
-def test_the_ladder_passes(virtual_npu, pytest_hw, peano, results, device):
+def test_the_ladder_passes(virtual_npu, pytest_hw, results, device):
     done = pytest_hw(virtual_npu(device), "--require-hw", f"--npu-results={results}")
     assert done.returncode == 0, done.stdout
     rows = pd.read_parquet(results)
@@ -35,14 +41,15 @@ def test_the_ladder_passes(virtual_npu, pytest_hw, peano, results, device):
 
 def test_it_fails_with_no_device(virtual_npu, pytest_hw):
     npu = virtual_npu()
-    (npu.root / "sys/bus/pci/drivers/amdxdna" / npu.bdf).unlink()
+    (npu.root / "sys/bus/pci/drivers/amdxdna" / npu.address).unlink()
     done = pytest_hw(npu, "--require-hw", f"--xrt-python={npu.python}")
     assert (done.returncode, "XRT finds no NPU" in done.stdout + done.stderr) == (1, True)
 
 
 def test_cases_that_fall_back_are_counted(virtual_npu, pytest_hw, tmp_path, monkeypatch):
     monkeypatch.setenv("PEANO_INSTALL_DIR", str(tmp_path))
-    done = pytest_hw(virtual_npu(), "tests/test_ladder.py", "-k", "copy or one_core")
+    (tmp_path / "test_two.py").write_text(TWO_KERNELS)
+    done = pytest_hw(virtual_npu(), tmp_path / "test_two.py")
     assert done.returncode == 0, done.stdout
-    assert "2 OF 3 CASES WERE SIMULATED" in done.stdout
+    assert "1 OF 2 CASES WERE SIMULATED" in done.stdout
     assert "has no bin/clang" in done.stdout

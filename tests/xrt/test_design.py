@@ -9,7 +9,7 @@ import pytest
 import npubench
 from tests.simulator.handmade import through_l2
 from tests.test_design import delay_line, delayed, load
-from tests.xrt.firmware import Fault
+from tests.xrt.faulty_npu import Fault
 
 SOURCE = np.arange(64, dtype=np.int32)
 

@@ -5,8 +5,7 @@ import pytest
 
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.discovery import find_npu
-from tests.xrt.firmware import Fault
-from tests.xrt.virtual_npu import FIRMWARE_VERSION
+from tests.xrt.faulty_npu import FIRMWARE_VERSION, Fault
 
 RUN_A_COPY = ("run", "none", "--set=op=copy", "--set=shape=64", "--warm-up=0")
 
@@ -19,7 +18,7 @@ def flat(text):
 def without_device(virtual_npu, monkeypatch):
     """As when no driver has claimed the NPU. It is off the bus too, until a test puts it there."""
     npu = virtual_npu()
-    (npu.root / "sys/bus/pci/drivers/amdxdna" / npu.bdf).unlink()
+    (npu.root / "sys/bus/pci/drivers/amdxdna" / npu.address).unlink()
     monkeypatch.setattr(advice, "PCI_DEVICES", npu.root / "nothing")
     return npu
 
@@ -43,11 +42,11 @@ def test_an_npu_without_its_driver(without_device, cli, monkeypatch):
 
 def test_doctor_on_a_working_npu(virtual_npu, cli, peano):
     npu = virtual_npu("npu4")
-    npu.power_mode = 0
+    npu.driver.power_mode = 0
     done = cli("doctor", "--xrt-python", npu.python)
     assert (done.status, npu.firmware.log) == (0, [1])
     for words in (
-        f"ok NPU npu4: RyzenAI-npu4 at {npu.bdf}",
+        f"ok NPU npu4: RyzenAI-npu4 at {npu.address}",
         f"ok firmware {FIRMWARE_VERSION}",
         "--pmode performance",
         "ok launch",
@@ -86,7 +85,7 @@ def test_an_unusable_npu_names_its_cure(virtual_npu, cli, options, cure):
 def test_pyxrt_is_found_in_the_python_on_the_path(virtual_npu, monkeypatch):
     npu = virtual_npu("npu4")
     monkeypatch.setenv("PATH", str(npu.python.parent), prepend=os.pathsep)
-    assert find_npu(None).npu.address == npu.bdf
+    assert find_npu(None).npu.address == npu.address
 
 
 def test_pyxrt_is_found_in_an_installation_like_amds(virtual_npu, xrt, tmp_path, monkeypatch):
@@ -100,4 +99,4 @@ def test_pyxrt_is_found_in_an_installation_like_amds(virtual_npu, xrt, tmp_path,
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     assert "cannot import pyxrt" in find_npu(str(python)).problem
     monkeypatch.setenv("XILINX_XRT", str(tmp_path))
-    assert find_npu(None).npu.address == npu.bdf
+    assert find_npu(None).npu.address == npu.address

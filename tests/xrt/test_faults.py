@@ -7,7 +7,7 @@ import pytest
 
 from npubench.backends.xrt import child
 from npubench.errors import UnavailableError
-from tests.xrt.firmware import Fault
+from tests.xrt.faulty_npu import Fault
 
 THREE = {"op": "copy", "shape": 8192, "columns": [1, 2, 4]}
 FIRST, TIMED = 1, 4

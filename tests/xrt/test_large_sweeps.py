@@ -3,7 +3,7 @@ import pytest
 
 from npubench.errors import InputError, UnavailableError
 from tests.run.loopback import loopback_cluster
-from tests.xrt.firmware import Fault
+from tests.xrt.faulty_npu import Fault
 
 COPY = {"op": "copy", "shape": 64}
 THREE = {"op": "pack", "shape": "64x64", "inner_tiles": "8x4", "columns": [1, 2, 4]}

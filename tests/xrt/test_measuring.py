@@ -12,10 +12,11 @@ from npubench.errors import UnavailableError
 from npubench.npu import bd, txn
 from npubench.npu.channels import Channel, Direction, push
 from npubench.npu.device import Tile
-from tests.xrt.virtual_npu import FIRMWARE_VERSION
+from tests.xrt.faulty_npu import FIRMWARE_VERSION
 
 COPY = {"op": "copy", "shape": 4096}
 MATMUL = {"shape": "50x70x90", "dtype": ["bf16", "i8"]}
+WITH_PEANO = {"shape": "32x32x32", "kernel": "vector"}
 VARIANTS = {
     "op": ["pack", "unpack"],
     "shape": "128x256",
@@ -33,7 +34,7 @@ def turns(npu):
 
 
 @pytest.mark.parametrize("device", ["npu1", "npu4"])
-def test_every_variant_is_measured(virtual_npu, run, peano, tmp_path, device):
+def test_every_variant_is_measured(virtual_npu, run, tmp_path, device):
     rows = run(virtual_npu(device), VARIANTS, MATMUL)
     assert rows.status.tolist() == ["ok"] * 18
     same = {
@@ -66,7 +67,7 @@ def test_the_default_device_is_the_one_present_and_no_part_of_the_id(virtual_npu
 
 def test_auto_simulates_what_the_npu_cannot_run_and_says_why(virtual_npu, run, no_peano, caplog):
     npu = virtual_npu()
-    rows = run(npu, {**COPY, "device": ["npu1", "npu4"]}, {"shape": "32x32x32"}, backend="auto")
+    rows = run(npu, {**COPY, "device": ["npu1", "npu4"]}, WITH_PEANO, backend="auto")
     assert rows.status.tolist() == ["ok"] * 3
     assert rows.backend.tolist() == ["xrt", "sim", "sim"]
     assert rows.latency_source.tolist() == ["measured", "model", "model"]
@@ -80,7 +81,7 @@ def test_auto_simulates_what_the_npu_cannot_run_and_says_why(virtual_npu, run, n
 def test_a_binary_compiled_without_programs_stays_off_the_npu(
     virtual_npu, run, no_peano, cli, tmp_path
 ):
-    cli("compile", "none", "--set=shape=32x32x32", "--out=built")
+    cli("compile", "none", "--set=shape=32x32x32", "--set=kernel=vector", "--out=built")
     (folder,) = (tmp_path / "built").iterdir()
     files = {"xclbin": str(folder / "design.xclbin"), "insts": str(folder / "insts.bin")}
     row = run(virtual_npu(), {"shape": "32x32x32", **files}, backend="auto").iloc[0]
@@ -91,14 +92,14 @@ def test_a_binary_compiled_without_programs_stays_off_the_npu(
 def test_xrt_never_simulates(virtual_npu, run, no_peano, results):
     npu = virtual_npu()
     with pytest.raises(UnavailableError, match="needs Peano"):
-        run(npu, COPY, MATMUL)
+        run(npu, COPY, WITH_PEANO)
     assert not results.exists()
     rows = run(npu, COPY, MATMUL, set={"device": "npu4"})
     assert set(zip(rows.status, rows.backend, strict=True)) == {("skipped", "xrt")}
     assert not npu.firmware.log
 
 
-def test_a_case_that_the_driver_would_end_is_skipped(virtual_npu, run, peano):
+def test_a_case_that_the_driver_would_end_is_skipped(virtual_npu, run):
     npu = virtual_npu()
     row = run(npu, {"shape": "256x256x256", "grid": "1x1", "kernel_repeats": 50_000}).iloc[0]
     assert (row.status, row.predicted_us > 1.5e6) == ("skipped", True)
@@ -146,9 +147,9 @@ def test_variants_take_turns_within_the_context_limit(virtual_npu, run, device, 
 
 def test_contexts_that_other_programs_hold_cost_no_row(virtual_npu, run):
     npu = virtual_npu()
-    npu.free_contexts = 1
+    npu.driver.most_contexts = 1
     assert run(npu, {**COPY, "columns": [1, 2, 4]}).status.tolist() == ["ok"] * 3
-    npu.free_contexts = 0
+    npu.driver.most_contexts = 0
     row = run(npu, COPY).iloc[0]
     assert (row.status, "close other programs" in row.detail) == ("error", True)
 

@@ -26,7 +26,7 @@ KINDS = {
 
 
 @pytest.fixture(params=DESIGNS)
-def design(request, cli, peano, tmp_path):
+def design(request, cli, tmp_path):
     keys = [f"--set={key}" for key in DESIGNS[request.param].split()]
     assert cli("compile", "none", *keys, "--out", "designs").status == 0
     (folder,) = (tmp_path / "designs").iterdir()

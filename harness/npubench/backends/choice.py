@@ -70,6 +70,10 @@ class Backends:
             return f"{self._simulator_flag} is for the simulator"
         return None if self._discovery.npu else self._discovery.reason
 
+    @property
+    def is_emulated(self) -> bool:
+        return self._discovery.npu is not None and self._discovery.npu.is_virtual
+
     def default_device(self) -> str:
         return next(iter(self._devices()), DEFAULT_DEVICE)
 
@@ -97,6 +101,8 @@ class Backends:
         if fold(self.name) == "sim":
             return None
         if not self.why_no_npu and (npu := self._discovery.npu):
+            if npu.is_virtual:
+                _log.warning("The NPU is that of `npubench emulate`. Latencies are modelled.")
             return Hardware(npu, self.xrt, self.simulator)
         if self.needs_npu:
             raise UnavailableError(f"--backend xrt: {self.why_no_npu}")

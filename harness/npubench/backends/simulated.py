@@ -12,7 +12,7 @@ from npubench.backends.interface import Figures, Lineup, Outcome
 from npubench.backends.remembering import recall_simulation, remember_simulation, simulation_key
 from npubench.host import processor
 from npubench.simulator.errors import DeadlockError, SimulationError, UnmodelledError
-from npubench.simulator.machine import Machine, warm_up
+from npubench.simulator.machine import Launch, Machine, warm_up
 from npubench.simulator.profile import Profile, select_profile
 from npubench.status import FAILURES, Status
 from npubench.toolchains.interface import Artifact
@@ -25,6 +25,18 @@ def failure_of(error: SimulationError) -> Outcome:
     if isinstance(error, UnmodelledError):
         return Outcome(Status.SKIPPED, f"not simulated: {error}")
     return Outcome(Status.TIMEOUT if isinstance(error, DeadlockError) else Status.ERROR, str(error))
+
+
+def figures_of(launch: Launch, profile: Profile) -> Figures:
+    return {
+        "bytes_read": launch.bytes_read,
+        "bytes_written": launch.bytes_written,
+        "bank_conflicts": launch.bank_conflicts,
+        "core_check": launch.core_check,
+        "kernel_cycles": launch.kernel_cycles,
+        "timing_profile": profile.name,
+        "model_error": profile.relative_error,
+    }
 
 
 @dataclass(frozen=True)
@@ -130,13 +142,10 @@ class Simulator:
             samples_us=(first.latency_us,),
             figures={
                 **checked.figures,
+                **figures_of(first, machine.profile),
                 "execute_s": seconds[0],
-                "bytes_read": first.bytes_read,
-                "bytes_written": first.bytes_written,
-                "bank_conflicts": first.bank_conflicts,
                 "core_check": last.core_check,
                 "kernel_cycles": last.kernel_cycles,
                 "timing_profile": machine.profile.name + "+jitter" * (self.jitter is not None),
-                "model_error": machine.profile.relative_error,
             },
         )

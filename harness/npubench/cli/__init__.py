@@ -25,8 +25,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _module in pkgutil.iter_modules(__path__):
-    if _command := getattr(import_module(f"{__name__}.{_module.name}"), "command", None):
-        app.command(_module.name.removesuffix("_"))(_command)  # `import` is a keyword
+    _names = vars(import_module(f"{__name__}.{_module.name}"))
+    if "command" in _names:
+        _name = _module.name.removesuffix("_")  # `import` is a keyword
+        app.command(_name, context_settings=_names.get("CONTEXT_SETTINGS"))(_names["command"])
 
 
 class _Notices(logging.Handler):

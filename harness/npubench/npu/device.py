@@ -75,6 +75,7 @@ class Device:
     name: str
     aliases: tuple[str, ...]  # other spellings of the key `device`
     pci_id: str
+    pci_revision: str = "00"  # of the first part with that id
     foreign_names: tuple[str, ...]  # what XRT, mlir-aie and other people's tables call it
     contexts: int  # designs that the driver can hold at once
     context_switch_us: int  # from one of those to another, as published: docs/models.md
@@ -123,6 +124,7 @@ DEVICES = {
             name="npu4",
             aliases=("strix", "strix_point", "strix_halo", "halo", "krackan", "krackan_point"),
             pci_id="17f0",
+            pci_revision="10",
             foreign_names=("npu2", "npu4", "npu5", "npu6", "strix", "krackan", "gorgon"),
             contexts=16,
             context_switch_us=2800,

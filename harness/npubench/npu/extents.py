@@ -23,6 +23,7 @@ class Extent(NamedTuple):
 
     nbytes: int = 0  # the least size that holds every access
     is_written: bool = False
+    is_read: bool = False
 
 
 def spans(fields: Bd) -> tuple[int, int, int]:
@@ -73,6 +74,7 @@ def extents(operations: Iterable[txn.Instruction]) -> dict[int, Extent]:
         found[patch.argument] = Extent(
             max(so_far.nbytes, patch.start + words * WORD),
             so_far.is_written or direction is Direction.S2MM,
+            so_far.is_read or direction is Direction.MM2S,
         )
     return found
 

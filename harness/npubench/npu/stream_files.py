@@ -3,7 +3,8 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
@@ -63,6 +64,29 @@ def control_stream(data: bytes) -> bytes:
 def holds_sequence(data: bytes) -> bool:
     """Of a file that `control_stream` reads."""
     return dpu_sequence.is_sequence(_words(data))
+
+
+def with_patches(stream: bytes, argument_at: Callable[[int], tuple[int, int] | None]) -> bytes:
+    """Undoes XRT's relocation of an ELF file's stream: each shim BD's address becomes a patch.
+
+    `argument_at` gives the argument that holds an address, and the offset in it.
+    """
+    written, patched = _shim_bds(stream)
+    blanked, patches = bytearray(stream), []
+    for position, (address, words, operation_end) in written.items():
+        if place := argument_at(_byte_address(words) - txn.HOST_BASE):
+            blank = list(words)
+            for field in (bd.LAYOUTS[Kind.SHIM][name] for name in ("address", "address_high")):
+                blank[field.word] &= ~field.mask
+            struct.pack_into(f"<{len(blank)}I", blanked, position, *blank)
+            if position not in patched:
+                patches.append((operation_end, txn.Patch(address + WORD * bd.ADDRESS_WORD, *place)))
+    return txn.insert_patches(bytes(blanked), patches)
+
+
+def _byte_address(words: tuple[int, ...]) -> int:
+    descriptor = bd.decode(Kind.SHIM, words)
+    return (descriptor.address_high << 32) + descriptor.address * WORD
 
 
 def _words(data: bytes) -> bytes:
@@ -142,6 +166,5 @@ def _patch(relocation: _Relocation, written: dict[int, _WrittenBd]) -> tuple[int
         raise FormatError(f"the relocation at byte {position} names {symbol[:40]!r}, not a buffer")
     address, words, operation_end = written[position]
     # XRT adds to the address in the BD, whereas a patch operation replaces it.
-    descriptor = bd.decode(Kind.SHIM, words)
-    offset = addend + (descriptor.address_high << 32) + descriptor.address * WORD
+    offset = addend + _byte_address(words)
     return operation_end, txn.Patch(address + WORD * bd.ADDRESS_WORD, argument, offset)

@@ -14,7 +14,8 @@ from npubench.npu.fields import Field, Register
 MAX_BYTES = HEAP_BYTES
 MAX_OPERATIONS = MAX_BYTES // (4 * WORD)  # a wait is the shortest that compilers write in bulk
 
-_HOST_BASE = 0x8000_0000  # of host memory, as a shim sees it
+HOST_BASE = 0x8000_0000  # of host memory, as a shim sees it
+
 _FIRMWARE_ARGUMENTS = 5  # to whose addresses the firmware adds that base itself
 _HEADER = struct.Struct("<6B2xII")
 _VERSIONS = ((0, 1), (1, 0))
@@ -115,8 +116,8 @@ class Patch(NamedTuple):
     @property
     def start(self) -> int:
         """The offset in the buffer, without the base that a stream adds from the sixth on."""
-        is_rebased = self.argument >= _FIRMWARE_ARGUMENTS and self.offset >= _HOST_BASE
-        return self.offset - _HOST_BASE * is_rebased
+        is_rebased = self.argument >= _FIRMWARE_ARGUMENTS and self.offset >= HOST_BASE
+        return self.offset - HOST_BASE * is_rebased
 
 
 class Other(NamedTuple):
@@ -182,6 +183,12 @@ def decode_header(data: bytes) -> Header:
             f"and the limit is {MAX_OPERATIONS} in {MAX_BYTES >> 20} MiB"
         )
     return header
+
+
+def cut(data: memoryview) -> bytes:
+    """The stream that a larger buffer starts with, or all of it if its header gives no size."""
+    size = _HEADER.unpack_from(data)[-1] if len(data) >= _HEADER.size else 0
+    return bytes(data[: size if size >= _HEADER.size else None])
 
 
 def decode(data: bytes) -> Stream:

@@ -72,6 +72,8 @@ def check_up(xrt_python: str | None) -> Checkup:
         verdict = "`npubench run` will simulate every case, and its latencies will be modelled."
     elif any(item.state == "BROKEN" for item in hardware):
         verdict = "Until the NPU is mended, use `npubench run --backend sim`."
+    elif discovery.npu.is_virtual:
+        verdict = "The NPU is that of `npubench emulate`, so latencies will be modelled."
     else:
         verdict = f"`npubench run` will measure cases for {discovery.npu.device} on the NPU."
     software = (
@@ -103,6 +105,9 @@ def _hardware(discovery: Discovery) -> Iterator[Item]:
 
 
 def _npu(npu: Npu) -> Iterator[Item]:
+    if npu.is_virtual:
+        yield Item("note", "NPU", f"a virtual {npu.device}, with the simulator behind it")
+        return
     known = {column: str(value or "unknown") for column, value in npu.provenance.items()}
     yield Item("ok", "NPU", f"{npu.device}: {npu.name} at {npu.address}")
     for subject in ("XRT", "driver", "firmware"):

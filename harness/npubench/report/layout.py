@@ -10,8 +10,8 @@ from npubench.text import printable_line
 WIDTH = 100
 
 
-def new_console() -> Console:
-    return Console(width=WIDTH, markup=False, highlight=False, emoji=False)
+def new_console(stderr: bool = False) -> Console:
+    return Console(width=WIDTH, markup=False, highlight=False, emoji=False, stderr=stderr)
 
 
 def new_table() -> Table:

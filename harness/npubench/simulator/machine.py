@@ -89,7 +89,8 @@ class Machine:
 
     With a `jitter` seed every duration is stretched at random, which shakes out races. A `binding`
     says what another compiler's cores are meant to compute. A matmul's cores are sampled, unless
-    `execute_cores` is set, and any others are executed.
+    `execute_cores` is set, and any others are executed. Unless it `restarts` them, cores whose
+    programs have ended stay so.
     """
 
     def __init__(
@@ -100,6 +101,7 @@ class Machine:
         jitter: int | None = None,
         binding: Binding | None = None,
         execute_cores: bool = False,
+        restarts: bool = True,
     ):
         header, self._operations = txn.decode(insts)
         self._device = header.device
@@ -117,11 +119,20 @@ class Machine:
         self.profile = profile or default_profile(self._device.name)
         self._array: Array | None = None
         self._launches = 0  # since the design was loaded
+        self._restarts = restarts
 
     @property
     def core_check(self) -> CoreCheck | None:
         """How the cores were simulated in the latest launch, also if that failed."""
         return self._casting.check
+
+    @property
+    def cores_have_ended(self) -> bool:
+        return self._array is not None and _have_ended(self._array)
+
+    def follow(self, operations: Sequence[txn.Instruction]) -> None:
+        """Later launches run this control code, on the design as it is."""
+        self._operations = operations
 
     def prepare(self) -> None:
         """Loads the interpreter, which may first be compiled, if the design has code for it."""
@@ -193,7 +204,7 @@ class Machine:
         cast = self._casting.cast(array.loaded, script)
         cast.watch(array)
         try:
-            launch = _play(array, script, host, timeline, cast)
+            launch = _play(array, script, host, timeline, cast, self._restarts)
         except SimulationError:
             cast.confirm(array)  # a fault counts only if the cores' code did what numpy did
             raise
@@ -202,7 +213,12 @@ class Machine:
 
 
 def _play(
-    array: Array, script: Script, host: NDArray[np.uint32] | None, timeline: bool, cast: Cast
+    array: Array,
+    script: Script,
+    host: NDArray[np.uint32] | None,
+    timeline: bool,
+    cast: Cast,
+    restarts: bool,
 ) -> Launch:
     steps, descriptors = script.steps.copy(), script.descriptors.copy()
     steps["delay_ns"] = step_delays(script, array.profile)
@@ -223,7 +239,7 @@ def _play(
         warnings.append(f"a token is never claimed from {_some(unclaimed)}")
     if unfinished := diagnosis.unfinished():
         warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {RELOADED}")
-    if ended := bool(array.running) and all(core.has_ended for core in array.running.values()):
+    if ended := restarts and _have_ended(array):
         warnings.append(f"the cores' programs end after one launch, so {RELOADED}")
     state = array.state
     busy_ns = state["agents"]["busy_ns"].tolist()
@@ -242,6 +258,10 @@ def _play(
         kernel_cycles=cast.kernel_cycles_in(array),
         notes=cast.notes,
     )
+
+
+def _have_ended(array: Array) -> bool:
+    return bool(array.running) and all(core.has_ended for core in array.running.values())
 
 
 def _stalls(core: np.void) -> Stalls:

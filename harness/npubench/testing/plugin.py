@@ -75,7 +75,8 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     backends = _executor(config).backends
     if reason := backends.why_no_npu:
         return f"npubench: SIMULATING, because {reason}"
-    return f"npubench: using the NPU, an {backends.default_device()}"
+    npu = "a virtual NPU" if backends.is_emulated else "the NPU"
+    return f"npubench: using {npu}, an {backends.default_device()}"
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -152,4 +153,6 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     lines = summary.recorded(terminalreporter)
     summary.print_table(terminalreporter, lines)
     if wants_npu(config):
-        summary.print_fallback(terminalreporter, lines, _executor(config).backends.why_no_npu)
+        backends = _executor(config).backends
+        virtual = "the NPU is that of `npubench emulate`" if backends.is_emulated else None
+        summary.print_fallback(terminalreporter, lines, backends.why_no_npu or virtual)

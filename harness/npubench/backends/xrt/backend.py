@@ -3,17 +3,17 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from npubench.backends.interface import Figures, Lineup, Outcome
-from npubench.backends.simulated import Simulator
+from npubench.backends.simulated import Simulator, figures_of
 from npubench.backends.xrt.contender import Contender
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.process import XrtOptions
 from npubench.backends.xrt.rounds import Rounds
 from npubench.backends.xrt.session import DRIVER_LIMIT_S
-from npubench.status import Status
+from npubench.status import CoreCheck, Status
 from npubench.toolchains.interface import Artifact
 
 _LONGEST_US = 1.5e6
@@ -24,8 +24,13 @@ class _Prediction:
     remarks: str
     figures: Figures = field(default_factory=Figures)
     needs_reload: bool = False
+    modelled_us: float | None = None  # on a virtual NPU, where it stands for the samples
 
     def added_to(self, outcome: Outcome) -> Outcome:
+        if outcome.status is Status.OK and self.modelled_us is not None:
+            outcome = replace(outcome, samples_us=(self.modelled_us,))
+        elif outcome.status is Status.OK and not outcome.samples_us:
+            outcome = replace(outcome, status=Status.SKIPPED)
         return outcome.adding(self.figures).noting(self.remarks)
 
 
@@ -36,7 +41,8 @@ class Hardware:
 
     @property
     def figures(self) -> Figures:
-        return {"backend": "xrt", "latency_source": "measured", **self.npu.provenance}
+        source = "model" if self.npu.is_virtual else "measured"
+        return {"backend": "xrt", "latency_source": source, **self.npu.provenance}
 
     def execute(
         self, batch: Sequence[Lineup], jobs: int
@@ -62,6 +68,11 @@ class Hardware:
             launch = machine.time(artifact.argument_bytes)
         except Exception as error:
             return _Prediction(f"no prediction, because the simulator says: {error}")
+        warnings = "\n".join(f"warning: {text}" for text in launch.warnings)
+        if self.npu.is_virtual:
+            modelled = figures_of(launch, machine.profile)
+            modelled["core_check"] = launch.core_check and CoreCheck.EXECUTED
+            return _Prediction(warnings, modelled, launch.needs_reload, launch.latency_us)
         figures: Figures = {
             "predicted_us": launch.latency_us,
             "bytes_read": launch.bytes_read,
@@ -69,7 +80,6 @@ class Hardware:
             "kernel_cycles": launch.kernel_cycles,
             "timing_profile": machine.profile.name,
         }
-        warnings = "\n".join(f"warning: {text}" for text in launch.warnings)
         return _Prediction(warnings, figures, launch.needs_reload)
 
     def _measure(

@@ -10,6 +10,8 @@ from npubench.backends.interface import Figures
 from npubench.backends.xrt.process import Python
 from npubench.npu.device import DEVICES
 
+VIRTUAL_ADDRESS = "fffe:00:00.1"  # of the NPU of `npubench emulate`, in a domain of its own
+
 
 @dataclass(frozen=True)
 class Npu:
@@ -18,6 +20,11 @@ class Npu:
     name: str
     address: str  # on the PCI bus
     provenance: Figures
+
+    @property
+    def is_virtual(self) -> bool:
+        """Then a clock shows only how long the simulator took."""
+        return self.address == VIRTUAL_ADDRESS
 
 
 def device_of_pci_id(pci_id: str) -> str | None:
@@ -41,7 +48,9 @@ def identify(python: Python, info: Mapping[str, str]) -> Npu | None:
         "firmware_version": info.get("firmware", "").strip() or None,
         "power_mode": _field(info, "platform", "platforms", 0, "status", "power_mode"),
     }
-    return Npu(python, device, name, info.get("bdf", ""), provenance)
+    if (address := info.get("bdf", "")) == VIRTUAL_ADDRESS:
+        provenance = {"xrt_version": provenance["xrt_version"]}
+    return Npu(python, device, name, address, provenance)
 
 
 def _driver_version(info: Mapping[str, str]) -> str:

@@ -21,6 +21,9 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def exclusive(npu: Npu) -> Iterator[None]:
+    if npu.is_virtual:  # it times nothing, and each has the same address
+        yield
+        return
     path = _FOLDER / f"npubench-{re.sub(r'[^0-9a-zA-Z]', '-', npu.address)}.lock"
     lock = FileLock(path, mode=0o666)
     try:

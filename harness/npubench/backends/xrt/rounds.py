@@ -97,7 +97,7 @@ class Rounds:
         self._note(contender)
         if is_new:
             contender.check_before(session)
-        if not contender.checker.has_failed:
+        if not (contender.checker.has_failed or self._npu.is_virtual):
             if time.monotonic() - self._warm_at > _COLD_AFTER_S:
                 contender.launch(session, sys.maxsize, self._options.warm_up_s)
             contender.sampler.take_turn(partial(contender.launch, session), is_switch)

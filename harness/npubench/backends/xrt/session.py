@@ -14,6 +14,7 @@ _SLOWEST_BYTES_PER_S = 20e6
 # The child's own wait must run out first, since it can tell which launch hung.
 _PATIENCE = 1.5
 _SET_UP_S = 10
+_SIMULATION_S = 86_400  # a virtual NPU ends a hung launch by itself, however slowly
 
 
 class LaunchError(XrtError):
@@ -24,7 +25,7 @@ class Session:
     """Every method raises XrtError."""
 
     def __init__(self, npu: Npu, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
+        self._timeout_s = _SIMULATION_S if npu.is_virtual else timeout_s
         self._numbers = count()
         self.loaded: dict[Hashable, int] = {}
         self._child = Child(npu.python)

@@ -1,0 +1,1 @@
+"""A virtual NPU under an unmodified XRT, with the simulator behind it."""

@@ -1,0 +1,114 @@
+"""Designs with cores under `npubench emulate`, and npubench itself as the command."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import npubench
+from npubench.npu import cdo, pdi, xclbin
+from npubench.npu.access import MaskWrite, Write
+from npubench.npu.registers import Role, locate
+from tests.xrt.conftest import HOSTS
+
+PUBLIC = Path(os.environ.get("NPUBENCH_PUBLIC_BINARIES", "absent"))
+both_devices = pytest.mark.parametrize("device", ["npu1", "npu4"])
+
+
+def compiled(cli, *keys):
+    assert cli("compile", "none", *(f"--set={key}" for key in keys), "--out=built").status == 0
+    (folder,) = Path("built").iterdir()
+    return folder
+
+
+def matmul_files(size, dtype):
+    a, b = np.random.default_rng(0).integers(-100, 100, (2, size, size), dtype)
+    for name, array in {"a": a, "b": b, "c": a.astype(np.int32) @ b}.items():
+        array.tofile(name)
+    return "a", "b", "c"
+
+
+def changed(source, change):
+    """A copy of the xclbin, with `change` applied to the commands of its CDO."""
+    partition = xclbin.decode(source.read_bytes())
+    commands = change(list(cdo.decode(pdi.unwrap(partition.pdi))))
+    damaged = Path("damaged.xclbin")
+    damaged.write_bytes(xclbin.encode(partition._replace(pdi=pdi.wrap(cdo.encode(commands)))))
+    return damaged
+
+
+def with_a_lock_emptied(commands):
+    index, write = next(
+        (index, each)
+        for index, each in enumerate(commands)
+        if isinstance(each, Write | MaskWrite)
+        and locate(each.address).role is Role.LOCK
+        and each.value
+    )
+    return [*commands[:index], write._replace(value=0), *commands[index + 1 :]]
+
+
+@pytest.mark.parametrize("whose", ["ours", "public"])
+def test_a_matmul_passes_and_with_a_lock_damaged_says_who_waits(cli, python, whose):
+    if whose == "ours":
+        folder, data = compiled(cli, "shape=64x64x64", "dtype=i8"), matmul_files(64, np.int8)
+    elif (folder := PUBLIC / "npu1-gemm-i16-256-1core").is_dir():
+        data = matmul_files(256, np.int16)
+    else:
+        pytest.skip("NPUBENCH_PUBLIC_BINARIES names no folder of binaries")
+    (design,), (insts,) = folder.glob("*.xclbin"), folder.glob("*insts.[bt]*")
+    host = "emulate", "--", python, HOSTS / "usual.py"
+    done = cli(*host, design, insts, *data)
+    assert (done.status, "executed" in done.err, "warning" in done.err) == (0, True, False)
+    done = cli(*host, changed(design, with_a_lock_emptied), insts, *data)
+    assert done.status == 1
+    assert re.search(r"(?s)TIMEOUT: deadlock.*waits for a token.*waits for.* lock \d", done.err)
+
+
+def test_cores_without_code_do_not_pass(cli, python):
+    folder, data = compiled(cli, "shape=64x64x64", "dtype=i8"), matmul_files(64, np.int8)
+    empty = changed(
+        folder / "design.xclbin",
+        lambda commands: [c for c in commands if locate(c.address).role is not Role.PROGRAM],
+    )
+    done = cli("emulate", "--", python, HOSTS / "usual.py", empty, folder / "insts.bin", *data)
+    assert (done.status, "its cores hold no program" in done.err) == (1, True)
+
+
+INSIDE = """
+import sys, numpy as np, npubench, pytest
+from npubench.toolchains import builtin
+
+builtin.find_peano = lambda: None
+flags = {"backend": "xrt", "xrt_python": sys.argv[1]}
+npubench.run({"workload": [{"shape": "50x70x90", "dtype": ["bf16", "i8"]}]}, **flags)
+with npubench.load(*sys.argv[2:]) as design:
+    result = design.launch(np.ones(64, "i4"), np.ones(64, "i4"), **flags)
+assert (result.backend, result.latency_source) == ("xrt", "model")
+sys.stdout = open("printed", "w", buffering=1)
+flags = ["--hw", "--require-hw", f"--xrt-python={sys.argv[1]}", "--npu-results=tested"]
+sys.exit(pytest.main([*flags, "test_one.py"]))
+"""
+
+
+@both_devices
+def test_without_peano_our_matmuls_run_from_their_code_and_no_row_is_measured(cli, python, device):
+    folder = compiled(cli, "op=copy", "shape=64", f"device={device}")
+    Path("test_one.py").write_text("def test_copy(npu_run):\n    npu_run(op='copy', shape=64)\n")
+    inside = sys.executable, "-c", INSIDE, python, folder / "design.xclbin", folder / "insts.bin"
+    assert cli("emulate", f"--device={device}", "--results=outer", "--", *inside).status == 0
+    assert "NOTHING RAN ON AN NPU" in Path("printed").read_text()
+
+    rows, outer = pd.read_parquet("results"), pd.read_parquet("outer")
+    for each in (rows, outer, pd.read_parquet("tested")):
+        found = zip(each.status, each.backend, each.latency_source, each.device, strict=True)
+        assert set(found) == {("ok", "xrt", "model", device)}
+    assert (set(rows.kernel), rows.checks.tolist()) == ({"native"}, [2, 2])
+    assert outer.core_check[:2].tolist() == rows.core_check.tolist() == ["executed"] * 2
+    matrix = {"workload": [{"shape": "50x70x90", "dtype": ["bf16", "i8"], "device": device}]}
+    simulated = npubench.run(matrix, backend="sim", results="simulated")
+    assert sorted(rows.latency_us) == sorted(simulated.latency_us)
