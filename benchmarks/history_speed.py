@@ -1,4 +1,4 @@
-"""How long a year of nightly runs takes to load and to report, on invented rows.
+"""How long a year of nightly runs takes to load, to compare and to report, on invented rows.
 
 Usage, from the project's root: python -m benchmarks.history_speed [FOLDER]
 It exits with 1 if a limit is passed. With FOLDER, the rows and the page stay there.
@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import npubench
+from npubench.analysis.latest import named_state
 from npubench.report.dashboard.page import render
 from npubench.store.row import SCHEMA
 from tests.analysis.synthetic import Machine
@@ -41,8 +42,9 @@ def write_year(folder: Path) -> None:
     for night in range(NIGHTS):
         machine.levels[night] *= 1.2
         rows = template.assign(**machine.night(night, SAMPLES))
+        rows["run_id"] = run_id = f"{rows['timestamp'][0]:%Y%m%d-%H%M%S}-00000000"
         table = pa.Table.from_pandas(rows, SCHEMA).replace_schema_metadata()
-        pq.write_table(table, folder / f"{night:03}.parquet", compression="zstd")
+        pq.write_table(table, folder / f"{run_id}.parquet", compression="zstd")
 
 
 def measure(folder: Path) -> bool:
@@ -55,6 +57,10 @@ def measure(folder: Path) -> bool:
     figures = loaded - start, time.perf_counter() - loaded, size / 1e6
     loading, reporting = processor_loaded - processor_start, time.process_time() - processor_loaded
     print(f"processor time, s: load_results {loading:.1f}, report {reporting:.1f}")
+    for base in ("latest~1", "previous"):
+        start = time.process_time()
+        named_state(base, "latest", folder / "results", None, across_machines=False)
+        print(f"processor time, s: compare {base} latest {time.process_time() - start:.1f}")
     for (name, limit), figure in zip(LIMITS.items(), figures, strict=True):
         print(f"{name}: {figure:.1f} (limit {limit})")
     return all(figure < limit for figure, limit in zip(figures, LIMITS.values(), strict=True))

@@ -29,11 +29,12 @@ mkdir -p "$history" "$out"
 rm -f "$tonight" "$summary" "$out/junit.xml" "$out/index.html"
 
 compare() {
-    npubench compare "$@" --markdown "$summary" --junit "$out/junit.xml"
+    npubench compare "$@" --results "$history" --markdown "$summary" --junit "$out/junit.xml"
 }
 
 started=$(date +%s)
 swept=0 verdict=0
+against=previous gate=latency,instructions,control_words,status,missing # of the dashboard
 npubench run "${MATRIX:-nightly}" --backend xrt --results "$history" --output "$tonight" "$@" ||
     swept=$?
 
@@ -42,20 +43,28 @@ if [ ! -f "$tonight" ] && [ "$swept" -ne 0 ]; then
     mkdir -p "$history/_runs"
     printf '{"names": [], "flags": {}, "contents": {}, "started_ns": %s999999999}\n' "$started" \
         >"$history/_runs/night-$started.json"
-    compare previous latest --results "$history" || verdict=$?
+    compare previous latest || verdict=$?
 elif [ -f "$tonight" ] && [ -f "$base" ]; then
-    # The second is the dashboard's question, so that running a bad commit again clears nothing.
-    compare "$base" "$tonight" --results "$history" >"$work/verdict.txt" &&
-        compare previous latest --results "$history" >"$work/verdict.txt" || verdict=$?
+    # The second comparison is there so that running a bad commit again clears nothing.
+    compare "$base" "$tonight" >"$work/verdict.txt" || verdict=$?
+    case $verdict in
+    0) compare previous latest >"$work/verdict.txt" || verdict=$? ;;
+    1) against=$base ;;
+    esac
     cat "$work/verdict.txt"
 elif [ -f "$tonight" ]; then
-    cp "$tonight" "$work"
-    compare previous latest --results "$work" || verdict=$?
-    printf '\nThis is the first night, so there is nothing to compare with.\n' | tee -a "$summary"
+    # The matrix may be a new one. Cases that ran before are still held to their figures.
+    gate=${gate%,missing}
+    compare previous latest --gate "$gate" || verdict=$?
+    printf '\nThis is the first night, so no case counts as missing.\n' | tee -a "$summary"
 fi
 [ "$swept" -eq 0 ] || printf '\n**The sweep failed, with exit status %s.**\n' "$swept" >>"$summary"
 status=$swept
 [ "$status" -ne 0 ] || status=$verdict
+
+# A red night needs its dashboard most.
+npubench report --base "$against" --gate "$gate" --results "$history" --out "$out/index.html" ||
+    [ "$status" -ne 0 ] || status=2
 
 # Against itself, a table fails only if its run was cut short.
 if [ -f "$tonight" ] &&
@@ -63,7 +72,4 @@ if [ -f "$tonight" ] &&
     cp "$tonight" "$base.new"
     mv "$base.new" "$base"
 fi
-
-# A red night needs its dashboard most.
-npubench report --results "$history" --out "$out/index.html" || [ "$status" -ne 0 ] || status=2
 exit "$status"

@@ -96,9 +96,14 @@ else
     [ "$status" -le 1 ] || exit "$status"
 fi
 
-# A change may take cases out of the matrix, so by default those that are missing do not gate.
-gate=${GATE:-latency,instructions,control_words,status}
+# Only an edit to what the cases are made from may take some of them away.
+gate=latency,instructions,control_words,status
+if git -C "$checkout" diff --quiet "$base" -- matrix_configs '*.mlir' ${own_matrix:+"$own_matrix"}
+then
+    gate=$gate,missing
+fi
+gate=${GATE:-$gate}
 npubench compare "$old" latest --gate "$gate" \
     --results "$results" --markdown "$out/summary.md" --junit "$out/junit.xml" || status=$?
-npubench report --gate "$gate" --results "$results" --out "$out/index.html"
+npubench report --base "$old" --gate "$gate" --results "$results" --out "$out/index.html"
 exit "$status"

@@ -17,6 +17,7 @@ jobs:
     timeout-minutes: 60
     env:
       MATRIX: ${{ vars.NPUBENCH_MATRIX }}
+      GATE: ${{ vars.NPUBENCH_GATE }}
       BUILD: ${{ vars.NPUBENCH_BUILD }}
       IREE_AMD_AIE: ${{ vars.NPUBENCH_IREE_AMD_AIE }}
       BASE_IREE_AMD_AIE: ${{ vars.NPUBENCH_BASE_IREE_AMD_AIE }}

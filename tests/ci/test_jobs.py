@@ -40,13 +40,15 @@ def test_a_regression_is_a_red_night_with_its_dashboard(tmp_path, matrix):
     last_night["instructions"] -= 1
     for name in ("_last-night", last_night.run_id[0]):
         last_night.to_parquet(history / f"{name}.parquet")
+    # Somebody has run the slower code by hand, so the nightly's own base alone shows the loss.
+    npubench.run(matrix, backend="sim", commit="by-hand", results=history)
     done = script("nightly.sh", history, out, "--backend", "sim", MATRIX=matrix)
     assert done.returncode == 1, done.stderr
     assert "**instructions**" in (out / "summary.md").read_text()
     assert "<failure" in (out / "junit.xml").read_text()
     assert 'data-outcome="failed"' in (out / "index.html").read_text()
     base = pd.read_parquet(history / "_last-night.parquet")
-    assert base.run_id[0] == npubench.load_results(history).run_id[1]
+    assert base.run_id[0] == npubench.load_results(history).run_id[2]
 
 
 @pytest.mark.slow

@@ -50,10 +50,18 @@ def test_each_side_of_a_users_pull_request_has_its_own_matrix_and_build(script, 
     assert f"={tmp_path}/build m.toml " in new
 
 
-def test_a_pull_requests_page_has_the_gate_of_its_verdict(script):
+@pytest.mark.parametrize(("edit", "more"), [("", ",missing"), ("# edited", "")])
+def test_only_an_edited_matrix_may_lose_cases_and_the_page_has_that_gate(script, edit, more):
+    Path("m.toml").write_text(PACK + edit)
     *_, compared, reported = script("pull-request.sh", "HEAD", "out")[1]
-    gate = "--gate latency,instructions,control_words,status "
-    assert gate in compared and gate in reported
+    gate = f"--gate latency,instructions,control_words,status{more} "
+    assert f"latest~1 latest {gate}" in compared and f"--base latest~1 {gate}" in reported
+
+
+def test_a_first_night_is_held_to_the_cases_that_its_history_has(script):
+    status, calls = script("nightly.sh", "history", "out", FAILS="compare previous*history*")
+    gate = "--gate latency,instructions,control_words,status --results history "
+    assert status == 1 and gate in calls[1] and gate in calls[2]
 
 
 def test_a_users_build_is_not_passed_by_comparing_npubench_with_itself(script):

@@ -17,7 +17,7 @@ from npubench.analysis.noise import Movement, estimate
 from npubench.analysis.pairing import Pair, Record, changed_keys, measurements, obstacle, pair_up
 from npubench.errors import InputError
 from npubench.matrix.spelling import fold
-from npubench.status import FAILURES, Status
+from npubench.status import FAILURES, CoreCheck, Status
 from npubench.store.tables import COUNTS, JITTER, MODEL, title
 
 STATUS, MISSING = "status", "missing"
@@ -27,6 +27,7 @@ GATES = (LATENCY, *COUNTS, *NO_FIGURES)
 
 # No design runs without these, so a zero stands for a figure that nobody took.
 _NEVER_ZERO = ("instructions", "control_words", "shim_tasks", "bytes_read", "bytes_written")
+_CORES_RUN = (CoreCheck.EXECUTED, CoreCheck.SAMPLED)
 
 SMALLEST_EFFECT = 0.01  # a measured difference below this is the same, however certain
 LARGEST_SAME = 0.10  # an interval that reaches further is too wide to call the same
@@ -97,6 +98,8 @@ def compare(
         judged.append((pair, _status(pair, absent)))
         if not (pair.base and pair.new):
             continue
+        # A repeat of the base that failed has no figures to be held to.
+        pair = Pair([row for row in pair.base if row["status"] == Status.OK] or pair.base, pair.new)
         judged += ((pair, _count(pair, count, absent)) for count in counts)
         old, now = pair.base[-1], pair.new[-1]
         if not old["status"] == now["status"] == Status.OK:
@@ -128,6 +131,11 @@ def still_wrong(row: Record, gates: Collection[str]) -> Finding:
     """For a row that was not checked, and stands as its last check left it."""
     note = row["detail"].partition("\n")[0]
     return _finding(row, STATUS, Verdict.UNCHECKED, regression=STATUS in gates, note=note)
+
+
+def once_wrong(row: Record, mismatch: Record) -> Finding:
+    note = f"this binary gave a wrong result in {mismatch['run_id'] or 'an earlier run'}"
+    return _finding(row, STATUS, Verdict.INCONCLUSIVE, note=note)
 
 
 def findings_table(findings: Sequence[Finding]) -> pa.Table:
@@ -170,6 +178,10 @@ def _status(pair: Pair, absent: Collection[str]) -> Finding | None:
         is_unknown = math.isnan(now["checks"]) and "checks" not in absent
         if was_checked and (now["checks"] == 0 or is_unknown):
             note = "its output was checked in the base, and is not now"
+            return _finding(now, STATUS, Verdict.UNCHECKED, regression=True, note=note)
+        were_run = any(row["core_check"] in _CORES_RUN for row in pair.base)
+        if were_run and now["core_check"] == CoreCheck.ASSUMED:
+            note = "its cores' code was run in the base, and is assumed now"
             return _finding(now, STATUS, Verdict.UNCHECKED, regression=True, note=note)
         if was == Status.OK:
             return None

@@ -121,13 +121,23 @@ def _base_among(earlier: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         is_related |= (earlier["shard"] != "") & _is_in(earlier, new, "setting")
     runs = earlier["run_id"][is_related].unique()
     sweep = newest(earlier[earlier["run_id"].isin(runs)], fill_gaps=True)
-    lacking = earlier[is_case & ~_is_in(earlier, sweep, "case")]
+    is_due = is_case | (is_related & _is_of_silent_shard(earlier, new, sweep))
+    lacking = earlier[is_due & ~_is_in(earlier, sweep, "case")]
     # Otherwise a case could come back from a failure at any speed.
     passing = new[new["status"] == Status.OK]
     timed = earlier[earlier["latency_us"].notna() & _is_in(earlier, passing, "series")]
     timed = timed[~_is_in(timed, sweep[sweep["latency_us"].notna()], "series")]
     rows = pd.concat([lacking, sweep, timed])
     return rows.drop_duplicates(SERIES, keep="last").sort_index()
+
+
+def _is_of_silent_shard(earlier: pd.DataFrame, new: pd.DataFrame, base: pd.DataFrame) -> pd.Series:
+    """The last run of each shard that neither side has, as when its runner stays down."""
+    counts = tuple(f"/{shard.partition('/')[2]}" for shard in new["shard"].unique() if shard)
+    heard = {*new["shard"].unique(), *base["shard"].unique()}
+    silent = [s for s in earlier["shard"].unique() if s.endswith(counts) and s not in heard]
+    rows = earlier[earlier["shard"].isin(silent)]
+    return earlier["run_id"].isin(rows.drop_duplicates(["shard", "setting"], keep="last")["run_id"])
 
 
 def _is_in(rows: pd.DataFrame, others: pd.DataFrame, identity: str) -> pd.Series:

@@ -20,7 +20,7 @@ _COLUMNS = [
     "timestamp",
     *("run_id", "case_id", "compiler", "device", "name", "workload", "status"),
     *("detail", "latency_source", "timing_profile", "conditions", "latency_us", "samples_us"),
-    *("binary_hash", "checks", *MACHINE, *RUNTIME, *COUNTS),
+    *("binary_hash", "checks", "core_check", *MACHINE, *RUNTIME, *COUNTS),
 ]
 _RESOLVED_KEYS = [name for name in KEYS if name not in (*PATH_KEYS, *_COLUMNS)]
 
@@ -52,6 +52,8 @@ def pair_up(base: pd.DataFrame, new: pd.DataFrame) -> Iterator[Pair]:
             rivals = [o for o in olds if not labelled or o[-1]["compiler"] == rows[-1]["compiler"]]
             closest = max(reversed(rivals), key=lambda o: _likeness(o[-1], rows[-1]), default=[])
             yield Pair(closest, rows)
+            if lost := _only_simulated(rivals, news, closest):
+                yield Pair(lost, rows)
         yield from (Pair(rows, []) for rows in _left_out(olds, news, labelled))
 
 
@@ -116,6 +118,16 @@ def measurements(pairs: Sequence[Pair], history: pd.DataFrame) -> list[Measured]
             )
         )
     return cases
+
+
+def _only_simulated(
+    olds: Sequence[list[Record]], news: Sequence[list[Record]], closest: Sequence[Record]
+) -> list[Record]:
+    """The measured rows of a case that the base has from both back ends, and `new` from one."""
+    if not closest or any(rows[-1]["latency_source"] != MODEL for rows in (closest, *news)):
+        return []
+    measured = (rows for rows in olds if rows[-1]["latency_source"] != MODEL)
+    return next((rows for rows in measured if rows[-1]["device"] == closest[-1]["device"]), [])
 
 
 def _left_out(

@@ -22,6 +22,7 @@ class Side:
     rows: pd.DataFrame
     unreadable: tuple[Unreadable, ...] = ()
     absent: frozenset[str] = frozenset()
+    is_table: bool = False
 
     @property
     def runs(self) -> tuple[str, ...]:

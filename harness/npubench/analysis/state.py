@@ -15,19 +15,25 @@ from npubench.analysis.comparison import (
     Finding,
     Verdict,
     compare,
+    once_wrong,
     still_wrong,
     telling_row,
     worst_first,
+)
+from npubench.analysis.mismatches import (
+    Case,
+    case_of,
+    could_be_checked,
+    intermittent,
+    unchecked_since,
 )
 from npubench.analysis.pairing import Record, records
 from npubench.analysis.sides import Side
 from npubench.status import FAILURES, Status
 from npubench.store.damage import Unreadable
-from npubench.store.tables import CASE, MODEL, SERIES, is_unchecked
+from npubench.store.tables import MODEL, SERIES
 
 _SUSPECT = 0.05  # an inconclusive slowdown from this size on keeps a run from being green
-
-_Case = tuple[str, str, str]
 
 
 class Outcome(StrEnum):
@@ -64,8 +70,9 @@ class RunState:
         if self.regressions or self.is_cut_short or self.is_blind:
             return Outcome.FAILED
         open_cases = (self.not_run, self.unchecked, self.failed, self.unmended, self.without_base)
-        open_figures = (self.ungated, self.suspects, self.uncompared)
-        if self.base is None or not self.ok or any(open_cases) or any(open_figures):
+        open_figures = (self.ungated, self.suspects, self.uncompared, self.intermittent)
+        has_no_base = self.base is None or self.is_own_base
+        if has_no_base or not self.ok or any(open_cases) or any(open_figures):
             return Outcome.DOUBTFUL
         return Outcome.PASSED
 
@@ -84,7 +91,7 @@ class RunState:
     @property
     def case_count(self) -> int:
         """With those that only the base has."""
-        ran = {_case(row) for row in (*self.ok, *self.unchecked, *self.failed, *self.refused)}
+        ran = {case_of(row) for row in (*self.ok, *self.unchecked, *self.failed, *self.refused)}
         return len(ran | {finding.case for finding in self.findings})
 
     @property
@@ -101,6 +108,14 @@ class RunState:
     def is_blind(self) -> bool:
         """There is a base and a gate, and the gate saw nothing."""
         return self.base is not None and not self.compared and set(self.gates) != {"none"}
+
+    @property
+    def is_own_base(self) -> bool:
+        """Tables do not count, since an edited copy keeps its run's id."""
+        if self.base is None or self.base.is_table or self.new.is_table:
+            return False
+        old, new = (side.rows for side in (self.base, self.new))
+        return all(set(new[column]) <= set(old[column]) for column in ("run_id", "compiler"))
 
     @property
     def regressions(self) -> list[Finding]:
@@ -121,7 +136,7 @@ class RunState:
             return []
         old = self.base.rows[self.base.rows["status"].isin(FAILURES)]
         failures = set(zip(old["case_id"], old["device"], strict=True))
-        launched = {_case(row) for row in (*self.ok, *self.unchecked, *self.failed)}
+        launched = {case_of(row) for row in (*self.ok, *self.unchecked, *self.failed)}
         idle = (f for f in self.findings if f.metric == STATUS and f.case not in launched)
         return [f for f in idle if (f.case_id, f.device) in failures]
 
@@ -143,7 +158,13 @@ class RunState:
 
     @property
     def uncompared(self) -> list[Finding]:
-        return [f for f in self.inconclusive if f.effect is None and f.metric in self.gates]
+        figures = set(self.gates) - {STATUS}
+        return [f for f in self.inconclusive if f.effect is None and f.metric in figures]
+
+    @property
+    def intermittent(self) -> list[Finding]:
+        """Cases that are right now, although nothing has changed since they were wrong."""
+        return [finding for finding in self.inconclusive if finding.metric == STATUS]
 
     @property
     def idle_gates(self) -> list[str]:
@@ -165,43 +186,35 @@ def judge(
     gates = gates or DEFAULT_GATES
     old = new.rows.iloc[:0] if base is None else base.rows
     is_noisy = all(map(_has_measurements, (old, new.rows)))
-    past = history() if is_noisy or _could_be_checked(new.rows).any() else old
+    past = history() if is_noisy or could_be_checked(new.rows).any() else old
 
     rows = _telling_rows(new.rows)
-    wrong = _still_wrong(rows, _last_mismatches(new.rows, past, old))
+    wrong = _still_wrong(rows, unchecked_since(new.rows, old, past))
     findings = compare(old, new.rows, past, gates, across_machines, absent)
     findings = [f for f in findings if not (f.metric == STATUS and f.case in wrong)]
-    findings = worst_first([*findings, *(still_wrong(row, gates) for row in wrong.values())])
-    rows = [wrong.get(_case(row), row) for row in rows]
+    findings += (still_wrong(row, gates) for row in wrong.values())
+    compared = _compared(findings, gates, old, new.rows)
+    rows = [wrong.get(case_of(row), row) for row in rows]
     passing = [row for row in rows if row["status"] == Status.OK]
+    findings = _doubting(findings, passing, intermittent(new.rows, old, past))
     unchecked = {finding.case for finding in findings if finding.verdict == Verdict.UNCHECKED}
-    unchecked |= {_case(row) for row in passing if row["checks"] == 0}
+    unchecked |= {case_of(row) for row in passing if row["checks"] == 0}
     return RunState(
         base=base,
         new=new,
         gates=gates,
-        ok=[row for row in passing if _case(row) not in unchecked],
-        unchecked=[row for row in passing if _case(row) in unchecked],
+        ok=[row for row in passing if case_of(row) not in unchecked],
+        unchecked=[row for row in passing if case_of(row) in unchecked],
         failed=[row for row in rows if row["status"] in FAILURES],
         refused=[row for row in rows if row["status"] in (Status.ILLEGAL, Status.SKIPPED)],
         not_run=new.not_run,
-        findings=findings,
-        compared=_compared(findings, gates, old, new.rows),
+        findings=worst_first(findings),
+        compared=compared,
     )
-
-
-def _case(row: Record) -> _Case:
-    return row["case_id"], row["compiler"], row["device"]
 
 
 def _has_measurements(rows: pd.DataFrame) -> bool:
     return bool((rows["latency_us"].notna() & (rows["latency_source"] != MODEL)).any())
-
-
-def _could_be_checked(rows: pd.DataFrame) -> pd.Series:
-    """Unchecked rows, less those whose kernel is repeated: no run checks these."""
-    repeats = rows.reindex(columns=["kernel_repeats"])["kernel_repeats"]
-    return is_unchecked(rows) & (pd.to_numeric(repeats, errors="coerce").fillna(1) == 1)
 
 
 def _telling_rows(rows: pd.DataFrame) -> list[Record]:
@@ -211,33 +224,24 @@ def _telling_rows(rows: pd.DataFrame) -> list[Record]:
     return list(map(telling_row, repeats.values()))
 
 
-def _last_mismatches(
-    new: pd.DataFrame, history: pd.DataFrame, base: pd.DataFrame
-) -> dict[_Case, Record]:
-    """For each unchecked case whose last check failed, that row."""
-    unchecked = new[_could_be_checked(new)]
-    if unchecked.empty:
-        return {}
-    columns = [*CASE, "run_id", "timestamp", "status", "checks", "detail"]
-    rows = pd.concat([part[columns] for part in (base, history) if len(part)] or [base[columns]])
-    times = pd.to_datetime(rows["timestamp"], utc=True)
-    end = pd.to_datetime(unchecked["timestamp"], utc=True).max()
-    is_check = (rows["status"] == Status.MISMATCH) | (rows["checks"] > 0)
-    checks = rows.assign(timestamp=times)[is_check & ~(times > end)]
-    checks = checks.sort_values("timestamp", na_position="first", kind="stable")
-    last = checks.drop_duplicates(CASE, keep="last").merge(unchecked[CASE].drop_duplicates())
-    return {_case(row): row for row in records(last[last["status"] == Status.MISMATCH], columns)}
-
-
-def _still_wrong(rows: Sequence[Record], mismatches: dict[_Case, Record]) -> dict[_Case, Record]:
-    wrong: dict[_Case, Record] = {}
+def _still_wrong(rows: Sequence[Record], mismatches: dict[Case, Record]) -> dict[Case, Record]:
+    wrong: dict[Case, Record] = {}
     for row in rows:
-        last = mismatches.get(_case(row))
+        last = mismatches.get(case_of(row))
         if last and row["status"] == Status.OK and row["checks"] == 0:
             since = f"not checked since its mismatch in {last['run_id'] or 'the base'}"
             detail = ": ".join(filter(None, (since, last["detail"])))
-            wrong[_case(row)] = {**row, "status": Status.MISMATCH.value, "detail": detail}
+            wrong[case_of(row)] = {**row, "status": Status.MISMATCH.value, "detail": detail}
     return wrong
+
+
+def _doubting(
+    findings: Sequence[Finding], passing: Sequence[Record], mismatches: dict[Case, Record]
+) -> list[Finding]:
+    """A case whose wrong result comes and goes is not fixed."""
+    rows = {case: row for row in passing if (case := case_of(row)) in mismatches}
+    kept = [f for f in findings if not (f.verdict == Verdict.FIXED and f.case in rows)]
+    return [*kept, *(once_wrong(row, mismatches[case]) for case, row in rows.items())]
 
 
 def _compared(

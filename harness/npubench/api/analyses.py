@@ -16,7 +16,9 @@ from npubench.analysis.state import RunState
 from npubench.errors import InputError
 from npubench.report.findings import headline
 from npubench.report.junit import junit as as_junit
+from npubench.report.junit import junit_of_error
 from npubench.report.markdown import markdown as as_markdown
+from npubench.report.markdown import markdown_of_error
 from npubench.store.export import export, prepare_export, prepare_file
 from npubench.store.row import to_frame
 from npubench.store.tables import COUNTS
@@ -40,7 +42,14 @@ def compare_runs(
         prepare_export(output, *inputs, results=results)
     for path in filter(None, (markdown, junit)):
         prepare_file(path, *inputs, results=results)
-    state = named_state(base, new, results, gates, across_machines)
+    try:
+        state = named_state(base, new, results, gates, across_machines)
+    except InputError as error:
+        # A job would publish the verdict that an earlier comparison left in these files.
+        for file, refuse in ((markdown, markdown_of_error), (junit, junit_of_error)):
+            if file:
+                file.write_text(refuse(str(error)), encoding="utf-8")
+        raise
     for metric in state.idle_gates:
         _log.warning("No case has %s on both sides, so it gates nothing.", metric)
     if output:

@@ -23,6 +23,7 @@ HEADINGS = {
     Verdict.NEW: "New",
 }
 _LATENCIES = {MODEL: "modelled latency", MEASURED: "measured latency"}
+UNREADABLE_SIDE = "A side cannot be read"
 _MOST_LINES = 30
 _MOST_COMMITS = 3
 
@@ -113,6 +114,8 @@ def _problems(state: RunState) -> Iterator[str]:
 
 
 def _doubts(state: RunState) -> Iterator[str]:
+    if state.is_own_base:
+        yield "both sides are the same run"
     if state.not_run and not state.is_cut_short:
         yield f"{_cases(state.not_run)} did not run"
     if count := len(state.failed):
@@ -121,6 +124,8 @@ def _doubts(state: RunState) -> Iterator[str]:
         yield f"{_cases(count)} failed in the base and did not run now"
     if count := len(state.unchecked):
         yield f"{_cases(count)} {'was' if count == 1 else 'were'} not checked"
+    if count := len(state.intermittent):
+        yield f"{_cases(count)} gave a wrong result earlier, with the same commit and binary"
     if state.ran == len(state.refused):
         yield "every case is illegal or skipped"
     if count := len({finding.case for finding in state.ungated}):

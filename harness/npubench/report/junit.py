@@ -5,21 +5,29 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from npubench.analysis.comparison import STATUS, Finding, Verdict
+from npubench.analysis.mismatches import Case, case_of
 from npubench.analysis.state import Outcome, RunState
-from npubench.report.findings import describe, headline, remarks, side_text
-from npubench.store.tables import CASE, title
+from npubench.report.findings import UNREADABLE_SIDE, describe, headline, remarks, side_text
+from npubench.store.tables import title
 from npubench.text import printable
 
 _TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def junit(state: RunState) -> str:
-    tests = [*_run_test(state), *_case_tests(state)]
+    name = f"npubench: {side_text(state.base)} to {side_text(state.new)}"
+    return _suite(name, [*_run_test(state), *_case_tests(state)])
+
+
+def junit_of_error(reason: str) -> str:
+    return _suite("npubench", [_the_run("error", UNREADABLE_SIDE, printable(reason))])
+
+
+def _suite(name: str, tests: Sequence[Element]) -> str:
     totals = {"tests": str(len(tests))}
     for total, tag in _TOTALS.items():
         totals[total] = str(sum(test.find(tag) is not None for test in tests))
     root = Element("testsuites", totals)
-    name = f"npubench: {side_text(state.base)} to {side_text(state.new)}"
     SubElement(root, "testsuite", totals, name=name).extend(tests)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
@@ -31,25 +39,31 @@ def _run_test(state: RunState) -> Iterator[Element]:
         tag = "error"
     elif state.is_cut_short or state.is_blind:
         tag = "failure"
-    elif state.base is None or state.not_run:
+    elif state.base is None or state.is_own_base or state.not_run:
         tag = "skipped"
     else:
         return
+    yield _the_run(tag, headline(state), "\n".join(remarks(state)))
+
+
+def _the_run(tag: str, message: str, text: str) -> Element:
     test = Element("testcase", classname="npubench", name="the run")
-    SubElement(test, tag, message=headline(state)).text = "\n".join(remarks(state))
-    yield test
+    SubElement(test, tag, message=message).text = text
+    return test
 
 
 def _case_tests(state: RunState) -> Iterator[Element]:
     rows = (*state.ok, *state.unchecked, *state.failed, *state.refused)
-    names = {tuple(row[column] for column in CASE): title(row) for row in rows}
-    findings: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    names = {case_of(row): title(row) for row in rows}
+    findings: dict[Case, list[Finding]] = defaultdict(list)
     for finding in state.findings:
         names.setdefault(finding.case, finding.name)
         findings[finding.case].append(finding)
     has_devices = len({device for *_, device in names}) > 1
     doubts = {*state.ungated, *state.suspects, *state.uncompared, *state.without_base}
-    proven = {tuple(row[column] for column in CASE) for row in state.ok}
+    doubts.update(state.intermittent)
+    # A case may have a row from each of several machines.
+    proven = set(map(case_of, state.ok)) - set(map(case_of, (*state.unchecked, *state.failed)))
     for case, name in sorted(names.items(), key=lambda item: (item[1], item[0])):
         case_id, compiler, device = case
         group = ".".join(filter(None, (compiler, device * has_devices, name)))

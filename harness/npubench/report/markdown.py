@@ -29,6 +29,10 @@ def markdown(state: RunState) -> str:
     return "\n".join(lines) + "\n"
 
 
+def markdown_of_error(reason: str) -> str:
+    return f"## {words.UNREADABLE_SIDE}\n\n{_code(reason)}\n"
+
+
 def _table(findings: Sequence[Finding]) -> Iterator[str]:
     yield "| Workload | Case | Metric | Base | New | Effect | Note |"
     yield "|---|---|---|--:|--:|--:|---|"

@@ -36,8 +36,24 @@ def unreadable_file(folder: Path, path: Path, reason: str) -> Unreadable:
     return Unreadable(path, run_id, reason, started or _start(folder, run_id))
 
 
+def is_run_id(word: str) -> bool:
+    return bool(_RUN_ID.fullmatch(word))
+
+
 def is_named_like_a_run(path: Path) -> bool:
     return any(_RUN_ID.search(name) for name in (path.name, path.parent.name))
+
+
+def all_but_newest(paths: Collection[Path], count: int) -> list[Path]:
+    """The files of the runs before the last `count`, as far as names tell.
+
+    A run that was resumed may have ended at any time, and so may a file with a name of its own.
+    """
+    names = {path: f"{path.parent.name}/{path.name}" for path in paths}
+    runs = {path: ids[-1][0] for path in paths if (ids := [*_RUN_ID.finditer(names[path])])}
+    resumed = {run for path, run in runs.items() if f"{run}+" in names[path]}
+    older = set(sorted(set(runs.values()))[:-count]) - resumed
+    return [path for path, run in runs.items() if run in older]
 
 
 def unsound_files(rows: pd.DataFrame, files: pd.Series) -> Iterator[Unreadable]:

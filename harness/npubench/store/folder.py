@@ -130,8 +130,12 @@ def read_folder(
     skipping: Collection[Path] = (),
     *,
     with_excluded: bool = False,
+    with_lost_runs: bool = True,
 ) -> Stored:
-    """With `columns`, only those and the few that identify a row are read."""
+    """With `columns`, only those and the few that identify a row are read.
+
+    A run is lost if it began after every row that is read, so the newest files must be among them.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder of results")
     wanted = None if columns is None else {*columns, *_ALWAYS_READ}
@@ -145,7 +149,7 @@ def read_folder(
     for path, error in found.items():
         if _is_damage(path, error):
             unreadable.append(damage.unreadable_file(folder, path, str(error)))
-    if not skipping:
+    if with_lost_runs:
         known = {*rows["run_id"].unique(), *(file.run_id for file in unreadable)}
         unreadable += damage.lost_runs(folder, known, rows["timestamp"].max())
 
@@ -159,6 +163,11 @@ def read_folder(
             for path in found
         },
     )
+
+
+def older_files(folder: Path, count: int) -> list[Path]:
+    """Those that hold none of the last `count` runs."""
+    return damage.all_but_newest([*_parquet_files(folder)], count)
 
 
 def oldest_first(rows: pd.DataFrame) -> pd.DataFrame:

@@ -65,7 +65,7 @@ def read_sheet(
             )
         cells = {n: cell.strip() for n, cell in zip(names, row, strict=False) if n and cell.strip()}
         is_footnote = len(row) == 1 < len(names)
-        is_total = bool(row) and row[0].strip(" :").lower() in _TOTALS
+        is_total = bool(row) and row[0].strip(" :").lower() in _TOTALS and "status" not in cells
         if cells and row != titles and not (is_footnote or is_total):
             records[number] = cells
     return delimiter, list(filter(None, names)), records

@@ -27,7 +27,7 @@ SERIES = [*CASE, "conditions"]  # what makes two rows repeats of each other
 
 _TEXTS = (
     *("run_id", "case_id", "compiler", "commit", "name", "workload", "device"),
-    *("binary_hash", "launch_hash", "shard"),
+    *("binary_hash", "launch_hash", "shard", "core_check"),
     *("backend", "latency_source", "timing_profile", "status", "detail", *MACHINE, *RUNTIME),
 )
 _UNTYPED = ("samples_us", "timestamp", "run_finished")

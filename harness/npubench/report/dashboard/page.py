@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from npubench.analysis.latest import PREVIOUS
 from npubench.matrix.keys import KEYS
 from npubench.report import findings as words
 from npubench.report.dashboard import best, effects, roofline, series, verdict
@@ -27,9 +28,10 @@ _SCRIPTS = (
 )
 
 
-def render(results: Path, gates: Collection[str] | None = None) -> str:
+def render(results: Path, gates: Collection[str] | None = None, base: str = PREVIOUS) -> str:
     stored = read_stored(results)
-    state, *earlier_states = states = verdict.states(stored, gates)
+    state = verdict.first_state(stored, results, gates, base)
+    _, *earlier_states = states = verdict.states(stored, state, gates)
     catalogue = Catalogue(stored.rows, verdict.rulings(states))
     data: dict[str, Any] = {
         "verdict": verdict.as_data(state, catalogue),

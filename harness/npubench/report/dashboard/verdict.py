@@ -1,13 +1,15 @@
 """The first screen. The gate has decided all of it; this only points its lists at the cases."""
 
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from npubench.analysis.comparison import Finding, Verdict
-from npubench.analysis.latest import latest_state
+from npubench.analysis.latest import PREVIOUS, latest_state, named_state
 from npubench.analysis.ranking import Record
 from npubench.analysis.sides import Side
 from npubench.analysis.state import RunState
+from npubench.errors import InputError
 from npubench.report.dashboard.cases import (
     UNCHECKED,
     Catalogue,
@@ -18,7 +20,7 @@ from npubench.report.dashboard.cases import (
 )
 from npubench.status import FAILURES
 from npubench.store.folder import Stored
-from npubench.store.tables import SERIES
+from npubench.store.tables import CASE, SERIES
 
 _MOST_EARLIER_RUNS = 4
 
@@ -45,12 +47,25 @@ def as_data(state: RunState, catalogue: Catalogue) -> dict[str, Any]:
     }
 
 
-def states(stored: Stored, gates: Collection[str] | None) -> list[RunState]:
+def first_state(
+    stored: Stored, results: Path, gates: Collection[str] | None, base: str
+) -> RunState:
+    """The answer of `npubench compare BASE latest`."""
+    if base == PREVIOUS:
+        return latest_state(stored, gates=gates)
+    state = named_state(base, "latest", results, gates, across_machines=False)
+    known = set(stored.rows[CASE].drop_duplicates().itertuples(index=False, name=None))
+    if strange := next((f for f in state.findings if f.case not in known), None):
+        raise InputError(f"{base} has the case {strange.case_id}, which {results} does not hold")
+    return state
+
+
+def states(stored: Stored, first: RunState, gates: Collection[str] | None) -> list[RunState]:
     """The last run's, then those of the runs that hold other cases' newest rows.
 
     Another machine's red night must not vanish because this one ran later.
     """
-    found = [latest_state(stored, gates=gates)]
+    found = [first]
     newest = newest_rows(stored.rows)
     rest = newest.loc[newest["is_current"] & newest["timestamp"].notna(), [*SERIES, "run_id"]]
     waiting: list[Any] = rest.to_dict("records")
