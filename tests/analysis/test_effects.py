@@ -81,6 +81,14 @@ def test_the_command_prints_and_writes_them(cli):
     assert cli("effects", "other").status == cli("effects", "--metric=speed").status == 2
 
 
+def test_block_floating_point_is_named(cli):
+    with RunWriter(Path("results"), "run") as writer:
+        for cells in SWEEP:
+            writer.append(cells | {"kernel": "native" + "_bfp16" * (cells["workload"] == "b")})
+    assert cli("effects").out.count("workloads computed as bfp16: 1") == 1
+    assert "bfp16" not in cli("effects", "--metric=control_words").out
+
+
 def test_a_run_without_a_sweep_says_so(cli):
     Path("rows.csv").write_text("case_id,latency_us\na,1\nb,2\n")
     finished = cli("effects", "rows.csv")

@@ -15,7 +15,8 @@ def row(part, count, latency_us, **more):
         **{"part_of": "net", "part": part, "parts": 2, "workload": f"net: w{part}"},
         **{"device": "npu4", "compiler": "builtin", "latency_source": "model", "dtype": "bf16"},
         **{"status": "ok", "is_default": True, "kernel_repeats": 1, "left_out": None},
-        **{"count": count, "latency_us": latency_us, "binary_hash": str(part), **more},
+        **{"count": count, "latency_us": latency_us, "binary_hash": str(part)},
+        **{"kernel": "native", **more},
     }
 
 
@@ -34,6 +35,14 @@ def test_counts_weigh_the_default_variants():
     assert "w1 9 100.0 900.0 90.0%\nw2 2 50.0 100.0 10.0%\ntotal 11 1,000.0 100.0%" in text
     assert "With the fastest variant of each workload: 550.0 us, modelled." in text
     assert "lacks" not in text and "measured" not in text
+
+
+def test_a_total_names_block_floating_point():
+    coarse = {"kernel": "native_bfp16"}
+    text = shown(row(1, 1, 100, **coarse), row(2, 1, 100, kernel="vector_bfp16"))
+    assert "w1 (as bfp16) 1 100.0" in text and "total (as bfp16) 2 200.0" in text
+    text = shown(row(1, 1, 100), row(1, 1, 60, is_default=False, **coarse), row(2, 1, 100))
+    assert "total 2 200.0" in text and "160.0 us (partly as bfp16), modelled" in text
 
 
 def test_switches_are_bounded_by_the_rarer_designs():

@@ -122,9 +122,9 @@ def test_other_reductions_are_no_matmuls(read, body):
 
 
 def test_a_matmul_that_is_not_understood_makes_the_total_incomplete(read):
-    others = matmuls((4, 5, 6), name="g", dtype="complex<f32>", sums="complex<f32>")
+    others = matmuls((4, 5, 6), (4, 7, 6), name="g", dtype="complex<f32>", sums="complex<f32>")
     model = read(matmuls((4, 5, 6)) + others)
-    assert (counts(model), model.refused) == ({"4x5x6": 1}, 1)
+    assert (counts(model), model.refused) == ({"4x5x6": 1}, 2)
 
 
 @pytest.mark.parametrize(

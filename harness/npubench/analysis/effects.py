@@ -11,6 +11,7 @@ import pandas as pd
 
 from npubench.analysis.ranking import Record, operation_title, records, varied_keys
 from npubench.matrix.keys import KEYS, as_text
+from npubench.npu.kernels import arithmetic_note
 from npubench.status import Status
 from npubench.store.row import SCHEMA
 from npubench.store.tables import SERIES, complete
@@ -28,6 +29,10 @@ class Pair(NamedTuple):
     change: Change
     before: Record
     after: Record
+
+    @property
+    def is_block_float(self) -> bool:
+        return any(arithmetic_note(row["kernel"]) for row in (self.before, self.after))
 
     def ratio(self, metric: str) -> float | None:
         rows = self.before, self.after
@@ -53,6 +58,7 @@ class Effect:
     gains_most: str | None
     loses_most: str | None
     workloads: int
+    as_bfp16: int
     pairs: int
     breaks: int
     mends: int
@@ -101,6 +107,10 @@ def _effect(
         gains_most=min(gains, key=means.__getitem__, default=None),
         loses_most=max(losses, key=means.__getitem__, default=None),
         workloads=len(means),
+        as_bfp16=sum(
+            any(pair.is_block_float for pair in pairs if pair.ratio(metric))
+            for pairs in by_workload.values()
+        ),
         pairs=sum(map(len, ratios.values())),
         breaks=are_ok.count((True, False)),
         mends=are_ok.count((False, True)),

@@ -42,6 +42,8 @@ def _remarks(row: Record) -> Iterator[str]:
         yield f"gains most: {row['gains_most']}"
     if row["loses_most"] and round(row["highest"], 2) > 1:
         yield f"loses most: {row['loses_most']}"
+    if row["as_bfp16"] and row["metric"] == "latency_us":
+        yield f"workloads computed as bfp16: {row['as_bfp16']}"
     if row["breaks"]:
         yield f"cases that stop being ok: {row['breaks']}"
     if row["mends"]:

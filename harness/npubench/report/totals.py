@@ -9,6 +9,7 @@ from rich.text import Text
 
 from npubench.analysis.ranking import SOURCE_WORDS, Record
 from npubench.npu.device import DEVICES
+from npubench.npu.kernels import arithmetic_note
 from npubench.report.layout import new_table, one_line
 from npubench.status import Status
 
@@ -84,7 +85,7 @@ def _total(parts: Sequence[_Part]) -> Iterator[RenderableType]:
     lacking = first["parts"] - len(passed)
     if rows:
         launches = f"{sum(row['count'] for row in rows):,}"
-        label = "incomplete total" if lacking else "total"
+        label = ("incomplete total" if lacking else "total") + _arithmetic(rows)
         table.add_row(label, launches, "", f"{total:,.1f}", "100.0%", style="bold")
     yield table
     if lacking:
@@ -93,12 +94,22 @@ def _total(parts: Sequence[_Part]) -> Iterator[RenderableType]:
             f"each is left out, not in this run, or has no {source} row that is ok.",
             "yellow",
         )
-    if (best := sum(_time(part.fastest) for part in passed)) < total:
-        yield one_line(f"With the fastest variant of each workload: {best:,.1f} us, {source}.")
+    fastest = [part.fastest for part in passed]
+    if (best := sum(map(_time, fastest))) < total:
+        yield one_line(
+            f"With the fastest variant of each workload: {best:,.1f} us{_arithmetic(fastest)}, "
+            f"{source}."
+        )
     if any(row["left_out"] for row in rows):
         yield one_line("The total has no time for what the rows above name as left out.")
     if rows:
         yield from map(one_line, _switching(rows))
+
+
+def _arithmetic(rows: Sequence[Record]) -> str:
+    """For a sum of these rows' latencies."""
+    notes = {arithmetic_note(row["kernel"]) for row in rows}
+    return notes.pop() if len(notes) == 1 else " (partly as bfp16)"
 
 
 def _cells(part: _Part, total: float) -> list[Text | str]:
@@ -106,6 +117,7 @@ def _cells(part: _Part, total: float) -> list[Text | str]:
     title = row["workload"].removeprefix(f"{row['part_of']}: ")
     if not part.passed:
         return [one_line(title), f"{row['count']:,}", row["status"], "-", "-"]
+    title += arithmetic_note(row["kernel"])
     return [
         one_line(title if row["is_default"] else f"{title} (fastest variant)"),
         f"{row['count']:,}",

@@ -68,6 +68,8 @@ def _gain(tuned: Tuned, column: str) -> str:
         return f"{label} {value(won)}; the default has no such figure."
     gain = 1 - won / before if before else 0
     text = f"{label} {value(won)} against the default's {value(before)}"
+    if is_latency and default.keys.get("kernel") != best.keys.get("kernel"):
+        text += f" with kernel = {_toml(default.keys.get('kernel'))}"
     text += f": a gain of {gain:.1%}"
     if is_latency and best.model_error is not None and abs(gain) <= best.model_error:
         text += ", within the model's error"

@@ -40,7 +40,8 @@ class _Survey:
     retype: DType | None
     found: dict[object, Occurrence] = field(default_factory=dict)
     elsewhere: list[str] = field(default_factory=list)  # work that is next to no workload
-    refused: dict[str, str] = field(default_factory=dict)  # by reason, the first such operation
+    # By the reason and the operands' types, the first such operation.
+    refused: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def add(self, ops: Sequence[Op], wanted: Sequence[Op], executions: Executions) -> None:
         readings: dict[Op, list[Reading[Operation]]] = {}
@@ -48,7 +49,8 @@ class _Survey:
             try:
                 readings[op] = list(self._read(op))
             except InputError as error:
-                self.refused.setdefault(str(error), describe(op))
+                types = (str(value.type) for value in op.operands)
+                self.refused.setdefault((str(error), *types), describe(op))
         absorbed = set(wanted).union(*(r.absorbed for own in readings.values() for r in own))
         owners = _owners(ops, readings)
         names: dict[Op, list[str]] = defaultdict(list)
@@ -98,12 +100,12 @@ def read_model(path: Path, function: str | None = None, retype: DType | None = N
             wanted = [[op for op in ops if name_of(op) == _COPY] for ops, _ in sections]
         for (ops, executions), own in zip(sections, wanted, strict=True):
             survey.add(ops, own, executions)
-        refusals = [f"{place}: {reason}" for reason, place in survey.refused.items()]
+        refusals = [f"{place}: {reason}" for (reason, *_), place in survey.refused.items()]
         if not survey.found:
             raise InputError(refusals[0] if refusals else _why_nothing(modules, survey.elsewhere))
     for refusal in refusals[:_MOST_LISTED]:
         _log.warning("%s: left out %s", path, refusal)
-    apart = _distinct(*survey.refused.values(), *survey.elsewhere)
+    apart = _distinct(*filter(None, [_listed([*survey.refused.values()])]), *survey.elsewhere)
     common = [f"elsewhere in the file: {', '.join(apart)}"] if apart else []
     occurrences = (
         replace(

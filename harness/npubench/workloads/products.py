@@ -102,7 +102,8 @@ def _added_to(
 
 def _taken_apart(values: Sequence[IrValue], names: Sequence[str]) -> tuple[list[IrValue], list[Op]]:
     """What the operations with these names make `values` of, and those operations."""
-    parts, steps, waiting = [], [], list(values)
+    steps: list[Op] = []
+    parts, waiting = [], list(values)
     while waiting:
         value = waiting.pop()
         if len(steps) < _MOST_STEPS and (step := producer(value, *names)):
