@@ -97,6 +97,15 @@ def test_the_reference_follows_overlaps_gaps_and_the_order_in_l2(direction, dtyp
         assert trial.expected.tobytes() == expected(operation, *trial.inputs).tobytes()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("direction", ["read", "write"])
+def test_the_reference_follows_runs_that_are_shorter_than_a_vector(direction):
+    keys = {"l2_pattern": "[3,2,4] [4,12,1]"} if direction == "write" else {}
+    operation = transfer("[2,3,2,3,2,4] [1000,300,100,30,10,1]", direction=direction, **keys)
+    for trial in make_trials(from_operation(operation), seed=0):
+        assert trial.expected.tobytes() == expected(operation, *trial.inputs).tobytes()
+
+
 def test_stride_transfer_lengthens_the_runs_of_one_fill():
     assert shim_reads(transfer(REVIEWED)) == ["[0,0,0] [6,32,32] [32,128,1]"]
     assert shim_reads(transfer(REVIEWED), stride_transfer=True) == ["[0,0] [32,192] [128,1]"]
