@@ -32,5 +32,6 @@ def test_a_file_gets_progress_while_the_work_goes_on(capsys, monkeypatch):
         while "designs" not in written and time.monotonic() < deadline:
             time.sleep(0.01)
             written += capsys.readouterr().err
-    assert written.splitlines()[-1].startswith("1/3 0:00:")
-    assert written.endswith(" 12 designs: [bold]matmul\n")
+        time.sleep(0.1)
+        assert not capsys.readouterr().err  # since nothing has changed
+    assert written.startswith("0:00:") and written.endswith(" 1/3 12 designs: [bold]matmul\n")

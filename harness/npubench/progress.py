@@ -57,10 +57,13 @@ def _lines(display: Progress) -> Iterator[None]:
     (task,), ended = display.tasks, Event()
 
     def write() -> None:
+        last, written_at = "", 0.0
         while not ended.wait(min(max((task.elapsed or 0) / 10, _LEAST_PAUSE_S), _MOST_PAUSE_S)):
-            elapsed = timedelta(seconds=int(task.elapsed or 0))
-            line = f"{task.completed:.0f}/{task.total:.0f} {elapsed} {task.description}"
-            display.console.out(line, highlight=False)
+            news = f"{task.completed:.0f}/{task.total:.0f} {task.description}"
+            now = task.elapsed or 0
+            if news != last or now - written_at >= _MOST_PAUSE_S:
+                display.console.out(timedelta(seconds=int(now)), news, highlight=False)
+                last, written_at = news, now
 
     writer = Thread(target=write, daemon=True)
     writer.start()
