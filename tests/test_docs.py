@@ -1,9 +1,12 @@
 """The README's and the docs' commands and examples, run as written."""
 
 import json
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import textwrap
 import tomllib
 from pathlib import Path
@@ -23,6 +26,7 @@ COMMANDS = get_command(app).commands
 # A synopsis, or what needs an NPU, a cluster or a build. Only the flags of these are checked.
 NOT_RUN = re.compile(
     r"\[|\b(MATRIX|FILE|DIR|CASE_ID|ADDRESS)\b|\$|--backend xrt|--scheduler|--compiler|--undo"
+    r"|best\.toml|^npubench emulate"  # `follow` and tests/xrt run these
     r"|^npubench (calibrate|replay)\b|mine\.toml|main branch"
 )
 # A file in the current folder is found before a built-in matrix, so these keep the examples quick.
@@ -116,6 +120,26 @@ def test_the_tutorial_shows_what_its_commands_print(cli):
     printed = "".join(cli(*shlex.split(line)[1:]).out for line in commands(page))
     shown = blocks(page, "text")
     assert (len(shown), [text for text in shown if text not in printed]) == (2, [])
+
+
+def follow(folder, steps, *paths):
+    """Does the first steps of application.md in a shell, and gives what the last one printed."""
+    page = ROOT / "docs/application.md"
+    for name, text in zip(("layer.py", "app.py"), blocks(page, "py"), strict=True):
+        (folder / name).write_text(text)
+    path = os.pathsep.join(map(str, [*paths, Path(sys.executable).parent, os.environ["PATH"]]))
+    for script in blocks(page, "sh")[:steps]:
+        printed = subprocess.check_output(
+            ["sh", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, text=True
+        )
+    return printed
+
+
+@pytest.mark.slow
+def test_the_winner_of_tune_is_called_and_bundled(tmp_path):
+    follow(tmp_path, 3)
+    case = json.loads((tmp_path / "bundle/case.json").read_text())
+    assert case["binary_hash"] in (tmp_path / "best.csv").read_text()
 
 
 @every_page
