@@ -62,6 +62,21 @@ def test_registers_carry_over_between_launches():
     assert outputs == list(np.cumsum([*WORDS, *WORDS]))
 
 
+def test_a_buffer_that_is_given_back_before_it_is_written_shows():
+    work = each_word("add r0, r0, #7")
+    early = f"{take(49)}{take(50)}{give(51)}wait 1000\n{work}{give(48)}"
+    assert one_core(for_ever(early)).move().run()[48:] == list(WORDS[32:48] + 7)  # a lap late
+
+
+def test_a_core_that_works_on_after_a_launch_keeps_its_releases():
+    """It frees the input's buffer only after the output has gone, between long stretches."""
+    work = f"{take(49)}{take(50)}{each_word('add r0, r0, #7')}{give(51)}"
+    pause = f"{repeated(900, 'nop', 'pause', 'r11')}{give(60)}{take(60)}"
+    idle = repeated(2000, "nop", "idle", "r11")
+    machine = one_core(for_ever(f"{work}{pause}{give(48)}{idle}")).move().machine()
+    assert launch(machine)[0] == launch(machine)[0] == list(WORDS + 7)
+
+
 def test_a_core_sees_what_the_control_code_writes():
     """It waits for a lock that the control code sets, and then reads its parameter."""
     parameter = f"{take(52)}movxm p3, #{OWN + 0x800}\nlda r5, [p3, #0]\nwait 7\n"

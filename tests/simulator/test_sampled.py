@@ -147,6 +147,58 @@ def test_a_fault_that_only_real_data_shows_is_caught(tmp_path):
     assert (row.status, row.core_check) == ("mismatch", "executed")
 
 
+LATE_TILE = f"movxm r3, #{ENDLESS - 2}\neq r5, r3, r13\n"  # r5 is 1 in the third lap alone
+SCRATCH = f"movxm p3, #{OWN + 0x200}\n"
+COUNTER = f"{SCRATCH}lda r5, [p3, #0]\nwait 7\nadd r5, r5, #1\nst r5, [p3, #0]\nmova r3, #20\n"
+
+
+@pytest.mark.parametrize(
+    ("caller", "callee"),
+    [
+        (LATE_TILE, ""),
+        (f"{LATE_TILE}mov r18, r5\nmova r5, #0\n", "add r5, r18, #0\n"),
+        (f"{LATE_TILE}{SCRATCH}st r5, [p3, #0]\n", f"{SCRATCH}lda r5, [p3, #0]\nwait 7\n"),
+        ("", f"{COUNTER}eq r5, r5, r3\n"),
+    ],
+    ids=["an argument", "another register", "the caller's memory", "its own memory"],
+)
+def test_a_call_is_distinct_by_all_that_the_kernel_reads(tmp_path, caller, callee):
+    """As a kernel that masks some tiles: it does nothing if r5 is set."""
+    masked = f"kernel: {callee}jz r5, #work\nwait 5\nret lr\nwait 5\nwork: nop"
+    calls, kernel = in_last_core("jl #k", f"{caller}jl #k", -1), in_last_core("kernel: nop", masked)
+    row = run(save_matmul(tmp_path, edit=lambda tile, text: kernel(tile, calls(tile, text))))
+    assert (row.status, row.core_check) == ("mismatch", "executed")
+
+
+def test_a_kernel_may_save_its_callers_counter(tmp_path, monkeypatch):
+    skipped, skip_call = [], Core.skip_call
+    monkeypatch.setattr(Core, "skip_call", lambda core: (skipped.append(1), skip_call(core)))
+
+    def edit(tile, text):
+        text = text.replace("kernel: nop", f"kernel: {SCRATCH}st r13, [p3, #0]")
+        return text.replace("ret lr", "lda r13, [p3, #0]\nwait 7\nret lr")
+
+    assert run(save_matmul(tmp_path, edit=edit, shape=(64, 64, 64))).core_check == "sampled"
+    assert len(skipped) > 100
+
+
+def test_a_core_is_followed_only_until_it_repeats_itself(monkeypatch):
+    skipped, skip_call = [], Core.skip_call
+    monkeypatch.setattr(Core, "skip_call", lambda core: (skipped.append(1), skip_call(core)))
+    keys = {"shape": "128x128x64", "dtype": "i8", "tile": "16x16x16", "grid": "1x1"}
+    assert run(keys).core_check == "sampled"
+    assert len(skipped) < 40  # of 512
+
+
+def test_a_slight_error_in_sums_that_need_no_rounding_is_caught(tmp_path):
+    """It sets the last bit of C's first number if that is large, as in the first launch alone."""
+    test = "lda r3, [p2, #0]\nmova r4, #1\nmovxm r6, #0x7f800000\nwait 7\nand r6, r6, r3\n"
+    change = "movxm r7, #0x44000000\nltu r7, r7, r6\nor r3, r3, r7\nst r3, [p2, #0]\n"
+    edit = in_last_core("ret lr", f"wait 7\n{test}{change}ret lr")
+    row = run(save_matmul(tmp_path, DType.BF16, edit))
+    assert (row.status, row.core_check) == ("mismatch", "executed")
+
+
 @pytest.mark.parametrize(("laps", "status"), [(2, "ok"), (1, "timeout")])
 def test_the_control_code_may_give_counts_and_start_the_cores(tmp_path, laps, status):
     """Each core waits for lock 15, and then reads how many laps of C's ring to make."""
@@ -181,6 +233,14 @@ def test_keys_stand_in_only_for_code_that_cannot_be_run(tmp_path):
     assert (assumed.status, assumed.core_check, unbound.status) == ("ok", "assumed", "skipped")
     assert "qx2" in assumed.detail
     assert "qx2" in unbound.detail
+    forced = run({**keys, **described}, execute_cores=True)
+    assert (forced.status, "qx2" in forced.detail) == ("skipped", True)
+
+
+def test_our_own_program_is_never_assumed_when_it_cannot_be_run(tmp_path):
+    row = run(save_matmul(tmp_path, edit=in_last_core("cm1, x0, x2", "cm1, x0, qx2"), ours=True))
+    assert row.status == "error"
+    assert "is damaged: tile (1,3): at 0x" in row.detail
 
 
 def test_explain_shows_the_stalls_of_a_prebuilt_design(tmp_path, cli):

@@ -112,10 +112,15 @@ class Casting:
             return Cast()
         codes = {tile: code for tile in tiles if (code := loaded.program(tile))}
         is_ours = all(has_parameter_block(loaded, tile) for tile in tiles)
+        block = parameter_block(loaded, tiles[0]) if self._cannot_run or not codes else None
+        is_native = bool(is_ours and block and block.kernel.is_native)
         if self._cannot_run:
+            if is_native:  # the simulator runs all that npubench writes
+                raise SimulationError(f"a program of npubench's own is damaged: {self._cannot_run}")
             return self._assumed(loaded, f"its program cannot be run: {self._cannot_run}")
         if not codes:
-            return self._assumed(loaded, None if is_ours else "its cores hold no program")
+            is_usual = is_ours and not is_native and not self._execute
+            return self._assumed(loaded, None if is_usual else "its cores hold no program")
         programs = {tile: program_of(loaded.device, code) for tile, code in codes.items()}
         is_matmul = is_ours or isinstance(self._binding, MatmulBinding)
         executed = Cast(CoreCheck.EXECUTED, programs=programs, is_matmul=is_matmul)
@@ -134,6 +139,8 @@ class Casting:
         return self._sampled(loaded, script, programs)
 
     def _assumed(self, loaded: RegisterFile, reason: str | None) -> Cast:
+        if self._execute:
+            raise UnboundError(f"--execute-cores allows no assumed work, and {reason}")
         try:
             behaviours = assume_cores(loaded, self._binding)
         except UnboundError as error:

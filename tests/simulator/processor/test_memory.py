@@ -59,7 +59,6 @@ def test_a_store_reaches_a_neighbour_and_marks_its_words(isa):
     assert np.flatnonzero(rig.written).tolist() == list(range(8, 16))
     touched = {int(i): rig.core.touched[i] for i in np.flatnonzero(rig.core.touched)}
     assert touched == dict.fromkeys(range(8, 16), 2) | {(OWN - SOUTH) // 4 + 1: 1}
-    assert rig.core.unwritten_read == (0, OWN + 4)
 
 
 @both
@@ -120,6 +119,39 @@ def test_a_program_that_realigns_vectors_may_load_them_misaligned(isa):
     assert on(isa, source, BYTES, p0=OWN + 5, r0=5).core.vector("wl1") == BYTES[5:37].tobytes()
 
 
+@both
+def test_a_store_may_merge_shifted_lanes_into_misaligned_vectors(isa):
+    source = f"""vlda wl0, [p0, #0]\n vshift x1, x2, x2, r0{nops(6)} vmov x3, x0{nops(2)}
+        vsel.32 x3, x3, x1, r16{nops(2)} vst wl3, [p0, #0]"""
+    rig = on(isa, source, BYTES, p0=OWN + 4, r0=60, r16=0b10, wl2=np.full(32, 255, "u1"))
+    assert rig.get(OWN, "u1", 10).tolist() == [*BYTES[:4], *[255] * 4, *BYTES[8:10]]
+
+
+@both
+def test_a_load_may_be_shifted_in_the_next_trip_of_its_loop(isa):
+    source = f"""again: vshift x1, x0, x0, r0\n add r1, r1, #-1\n jnz r1, #again
+        vlda wl0, [p0, #0]\n vlda wh0, [p0, #32]{nops(3)}"""
+    source = source.replace("again:", f"again: nop{nops(3)}")
+    rig = on(isa, source, BYTES, p0=OWN + 5, r0=5, r1=2)
+    assert rig.core.vector("wl1") == BYTES[5:37].tobytes()
+
+
+@both
+@pytest.mark.parametrize(
+    "access",
+    [
+        "vlda wl2, [p0, #0]",  # is never shifted
+        f"vlda wl0, [p0, #0]{nops(8)} vmov wl0, wl2",  # is overwritten first
+        f"vlda wl2, [p0, #0]{nops(8)} vsel.32 x3, x2, x4, r16",  # is merged with nothing shifted
+        "vst wl0, [p0, #0]",
+    ],
+)
+def test_a_shift_excuses_no_other_misaligned_access(isa, access):
+    source = f"vlda wh0, [p0, #32]\n {access}{nops(8)} vshift x1, x0, x0, r0"
+    with pytest.raises(CoreFault, match=r"not a multiple of 32, so an NPU would use 0x70000$"):
+        run(isa, source, p0=OWN + 4)
+
+
 @pytest.mark.parametrize(("isa", "grow"), [(AIE2, "padda"), (AIE2P, "paddxm")])
 def test_a_stack_that_grows_into_a_buffer(isa, grow):
     def run_with_a_frame_of(size):
@@ -132,14 +164,6 @@ def test_a_stack_that_grows_into_a_buffer(isa, grow):
     run_with_a_frame_of(1024)
     with pytest.raises(CoreFault, match="writes 0x7043c, where the stack has grown"):
         run_with_a_frame_of(1088)
-
-
-@both
-def test_strict_reads(isa):
-    rig = Rig(isa, "st r0, [p0, #0]\n lda r0, [p0, #0]\n lda r0, [p0, #4]").set(p0=OWN)
-    rig.core.strict_reads = True
-    with pytest.raises(CoreFault, match="reads 0x70004, which nothing has written"):
-        rig.finish()
 
 
 @both

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from npubench.npu.device import Device, Tile
-from npubench.npu.isa import Instruction, instruction_set, reach
+from npubench.npu.isa import Instruction, instruction_set
 from npubench.simulator.errors import CannotRunError, SimulationError
 from npubench.simulator.processor.core import Core, CoreFault, Event, Kind
 from npubench.simulator.processor.program import Program
@@ -31,7 +31,7 @@ class Traits(NamedTuple):
 
 @lru_cache(maxsize=128)
 def traits_of(program: Program) -> Traits:
-    reached = reach(program.isa, program.code)
+    reached = program.reached
     instructions = [each for bundle in reached.bundles.values() for each in bundle.instructions]
     factors = (str(each["a"]) for each in instructions if _multiplies(each))
     block_float = any(factor.startswith(_BLOCK_FLOAT_REGISTERS) for factor in factors)

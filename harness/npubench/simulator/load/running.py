@@ -42,6 +42,8 @@ RUNAWAY_BUNDLES = 1 << 27  # with no lock, stream or cascade: twice a tile of so
 # A core that uses no lock may be polling its memory, so for a while it keeps step with the rest.
 _SLICE_BUNDLES = 1 << 13
 _POLLING_BUNDLES = 1 << 20
+# After a release it does so closely at first, which shows if it still uses the buffer.
+_FIRST_SLICE_BUNDLES = 64
 
 CASCADE_DEPTH = 4  # transfers between two cores
 CASCADE_FREE, CASCADE_FULL = FIRST_FIFO_LOCK + 4, FIRST_FIFO_LOCK + 5  # locks of the sending tile
@@ -123,18 +125,23 @@ class RunningCore:
             raise fault_of(self.tile, fault) from None
         if ran := core.bundles - bundles:
             self._bank_rates[:] = (core.bank_accesses[-L1_BANKS:] - accesses) / ran
+        self.is_parked &= len(actions) == 1  # its locks are played before it sleeps
         return [] if self.is_parked else actions
 
     def _run(self) -> Iterator[_Step]:
-        core, last_contact = self._core, 0
+        core, last_contact, budget = self._core, 0, _SLICE_BUNDLES
         while not self.has_ended:
-            event = core.run(_SLICE_BUNDLES)
+            event = core.run(budget)
             if self._timer:
                 self._timer.observe(core, event)
-            if event.kind == EventKind.BUDGET:
+            if event.kind == EventKind.BUDGET and budget < _SLICE_BUNDLES:
+                budget *= 2
+                yield _Step(self._after_work(), may_run_on=False)
+            elif event.kind == EventKind.BUDGET:
                 yield from self._work_alone(core.bundles - last_contact)
             elif event.kind not in (EventKind.CALL, EventKind.RETURN):
                 last_contact = core.bundles
+                budget = _FIRST_SLICE_BUNDLES if event.kind == EventKind.RELEASE else _SLICE_BUNDLES
                 yield from self._serve(event)
 
     def _work_alone(self, bundles: int) -> Iterator[_Step]:

@@ -16,6 +16,8 @@ from npubench.simulator.processor.program import Program
 from npubench.simulator.processor.state import (
     CORE,
     DATA_START,
+    FRAMES,
+    ONE,
     PIPELINE,
     VECTOR,
     WINDOW_SHIFT,
@@ -31,6 +33,7 @@ from npubench.simulator.processor.units import pipeline
 __all__ = ["Core", "CoreFault", "Event", "Kind", "warm_up"]
 
 _KINDS = tuple(Kind)
+_FAULT_FIELDS = ["fault", "fault_pc", "fault_value", "fault_size"]
 _RECEIVED = 2  # in the stream's status, beside the bit for TLAST
 
 
@@ -74,13 +77,12 @@ class Core:
     multiplies = _Field("multiplies")
     depth = _Field("depth")  # of calls
     tracing = _Field("tracing")  # whether accesses are marked in `touched`
-    strict_reads = _Field("strict_reads")  # whether reading what was never written is a fault
     _watched = _Field("watch_depth")
     previous_pc = _Field("previous_pc")  # of the bundle issued last
     _draining = _Field("draining")
     _request_count = _Field("request_count")
     _stack_limit = _Field("stack_limit")
-    _misaligned_pc = _Field("misaligned_pc")
+    _misaligned_count = _Field("misaligned_count")  # bundles that have yet to be judged
 
     def __init__(
         self,
@@ -105,7 +107,6 @@ class Core:
         first = DATA_START >> WINDOW_SHIFT
         self._state["windows"][0, first : first + WINDOWS] = [4 * start for start in windows]
         self._state["split_banks"] = program.isa.name == "AIE2"
-        self._state["unwritten_pc"] = self._misaligned_pc = -1
         self._stack_limit = sys.maxsize
         self.set_register("core_id", self._tile.col << 16 | self._tile.row)
 
@@ -142,20 +143,23 @@ class Core:
                 return Event(Kind.DONE)
             if not self.bundles:
                 program.lower(0, 0)  # refuses what is no program before anything is compiled
-            tables = program.bundles, program.operations.rows, program.writes.rows
-            last = 0 if self._is_done else end
-            stop = pipeline.run(self._state, *tables, self._memory, self._written, last)
-            if self._misaligned_pc >= 0 and not program.realigns:
-                raise self._fault(Fault.MISALIGNED, "misaligned_pc", "misaligned_address")
+            stop = self._run_to(0 if self._is_done else end)
+            if self._misaligned_count:
+                self._judge_misaligned()
             if stop == Stop.REQUESTS:
                 self._requests.extend(self._raised[: self._request_count].tolist())
                 self._request_count = 0
             elif stop == Stop.NOT_LOWERED:
                 program.lower(self.pc, self.previous_pc)
             elif stop == Stop.FAULT:
-                raise self._fault(Fault(self._state["fault"].item()), "fault_pc", "fault_value")
+                fault, *where = self._state[_FAULT_FIELDS].item()
+                raise self._fault(Fault(fault), *where)
             elif not self._is_done:
                 return Event(Kind.BUDGET)
+
+    def _run_to(self, end: int) -> int:
+        tables = self.program.bundles, self.program.operations.rows, self.program.writes.rows
+        return pipeline.run(self._state, *tables, self._memory, self._written, end)
 
     def _event(self, kind: int, target: int, value: int, place: int) -> Event | None:
         if kind <= Kind.RELEASE or kind == Kind.RETURN:
@@ -183,11 +187,13 @@ class Core:
         header = packet_id & 31 | packet_type << 12 | self._tile.row << 16 | self._tile.col << 21
         return header | (~header.bit_count() & 1) << 31
 
-    def _fault(self, fault: Fault, pc_field: str, address_field: str) -> CoreFault:
-        pc, address = self._state[pc_field].item(), self._state[address_field].item()
-        size = self._state[
-            "misaligned_size" if pc_field == "misaligned_pc" else "fault_size"
-        ].item()
+    def _judge_misaligned(self) -> None:
+        self._misaligned_count, accesses = 0, self._state["misaligned"][0]
+        for index in np.flatnonzero(accesses[:, 1]).tolist():
+            if not self.program.dataflow.realigns(2 * index):
+                raise self._fault(Fault.MISALIGNED, 2 * index, *accesses[index].tolist())
+
+    def _fault(self, fault: Fault, pc: int, address: int, size: int) -> CoreFault:
         return CoreFault.while_running(fault, pc, address, size, self.program.text(pc))
 
     def give(self, data: bytes, last: bool = False) -> None:
@@ -201,11 +207,14 @@ class Core:
         self.pc, self._draining = self._return_address, PIPELINE
         self.depth -= 1
 
-    @property
-    def unwritten_read(self) -> tuple[int, int] | None:
-        """The program's and the data's address of the first read of memory never written."""
-        pc = self._state["unwritten_pc"].item()
-        return None if pc < 0 else (pc, self._state["unwritten_address"].item())
+    def snapshot(self) -> bytes:
+        """All that decides what it does next. A copy runs dry, to show what is still on its way."""
+        later = self.copy(self._memory.view(np.uint32).copy(), self._written.copy())
+        later._draining = PIPELINE
+        later._run_to(0)
+        registers = (core._bytes[ONE:FRAMES] for core in (self, later))
+        where = repr((self.pc, self.depth, self._stack_limit, self._requests)).encode()
+        return b"".join((where, *registers, later._memory.data))
 
     def register(self, name: str) -> int:
         return self._words[self._layout.runs[name][0].at // 4]

@@ -2,6 +2,8 @@
 
 from npubench.simulator.processor.state import Fault
 
+_SMALLEST_VECTOR = 16  # bytes
+
 
 class CoreFault(Exception):  # noqa: N818  (the hardware's word)
     """Its text is a clause, to follow the name of a tile. `address` is of data, or a mode."""
@@ -34,10 +36,10 @@ class CoreFault(Exception):  # noqa: N818  (the hardware's word)
         cls, fault: Fault, pc: int, address: int, size: int, instruction: str
     ) -> "CoreFault":
         reasons = {
-            Fault.MISALIGNED: f"accesses {address:#x}, which is not a multiple of {size}",
+            Fault.MISALIGNED: f"accesses {address:#x}, which is not a multiple of {size}"
+            + f", so an NPU would use {address & -size:#x}" * (size >= _SMALLEST_VECTOR),
             Fault.OUT_OF_BOUNDS: f"accesses {address:#x}, which is in no memory that it can reach",
             Fault.STACK_OVERFLOW: f"writes {address:#x}, where the stack has grown into a buffer",
-            Fault.UNWRITTEN: f"reads {address:#x}, which nothing has written",
             Fault.UNSUPPORTED: f"has the mode {address}, which the simulator does not execute",
         }
         return cls(fault, pc, address, instruction, reasons[fault])

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.npu.isa import DELAY_SLOTS, Bundle, DecodeError, Flow, InstructionSet, reach
+from npubench.npu.isa import DELAY_SLOTS, Bundle, DecodeError, Flow, InstructionSet, Reached, reach
+from npubench.simulator.processor.dataflow import Dataflow
 from npubench.simulator.processor.faults import CoreFault
 from npubench.simulator.processor.lowering.builder import Builder, Lowering, UnsupportedError
 from npubench.simulator.processor.lowering.dispatch import lower
@@ -60,11 +61,12 @@ class Program:
         return str(self._decode(pc)) if pc < len(self.code) else ""
 
     @cached_property
-    def realigns(self) -> bool:
-        """Whether it shifts vectors. Code that does may leave it to the core to round addresses."""
-        bundles = reach(self.isa, self.code).bundles.values()
-        names = (each.form.operation for bundle in bundles for each in bundle.slots)
-        return any(name.startswith("vshift") for name in names)
+    def reached(self) -> Reached:
+        return reach(self.isa, self.code)
+
+    @cached_property
+    def dataflow(self) -> Dataflow:
+        return Dataflow(self.isa, self.reached)
 
     def _decode(self, pc: int) -> Bundle:
         try:

@@ -94,10 +94,9 @@ class Fault(IntEnum):
     MISALIGNED = 1
     OUT_OF_BOUNDS = 2
     STACK_OVERFLOW = 3
-    UNWRITTEN = 4
-    UNSUPPORTED = 5  # an instruction, or a mode of one
-    UNDECODABLE = 6
-    OFF_PROGRAM = 7
+    UNSUPPORTED = 4  # an instruction, or a mode of one
+    UNDECODABLE = 5
+    OFF_PROGRAM = 6
 
 
 class Stop(IntEnum):
@@ -143,13 +142,13 @@ _STATE = _record(
     ("reals", np.float64, (2, MAX_LANES)),
     *_fields("pc previous_pc cycle bundles stalls multiplies depth watch_depth", np.int64),
     *_fields("fault fault_pc fault_value fault_size", np.int64),
-    *_fields("stack_limit strict_reads unwritten_pc unwritten_address tracing", np.int64),
-    *_fields("misaligned_pc misaligned_address misaligned_size", np.int64),  # of the first vector
+    *_fields("stack_limit tracing misaligned_count", np.int64),
     *_fields("split_banks banks_once banks_twice conflicts request_count draining", np.int64),
     ("requests", np.int64, (8, 4)),  # kind, target, value, place of the data
     ("windows", np.int64, ((POINTER_MASK >> WINDOW_SHIFT) + 1,)),  # in bytes, or negative
     ("bank_accesses", np.int64, (WINDOWS * WINDOW_BYTES >> BANK_SHIFT,)),
     ("due", _DUE, (PIPELINE,)),  # indexed by cycle
+    ("misaligned", np.uint32, (PROGRAM_BYTES // 2, 2)),  # a bundle's first such address and size
     ("touched", np.uint8, (WINDOWS * WINDOW_BYTES // 4,)),
 )
 

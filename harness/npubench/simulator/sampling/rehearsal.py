@@ -1,8 +1,9 @@
 """Runs one core alone, in the place of its DMA, and reports each output tile that it gives.
 
 All of the code outside the kernel runs, for every trip. A call of the kernel runs only the first
-time that it is made in its way: from that place, with those pointers, on those buffers. So a tile
-holds the products of the trips that ran, and nothing of the others.
+time that it is made in its way: from that place, on those buffers, and with the same values in the
+registers and the other memory that it reads. So a tile holds the products of the trips that ran,
+and nothing of the others.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -20,6 +21,7 @@ from npubench.simulator.errors import NotSampledError
 from npubench.simulator.load.programs import OWN_LOCKS, OWN_MEMORY
 from npubench.simulator.processor.core import Core, Event, Kind
 from npubench.simulator.processor.program import Program
+from npubench.simulator.processor.state import READ
 from npubench.simulator.sampling.settings import CoreSettings
 
 _LONGEST_WORK = 1 << 27  # bundles between two events, and in a trip
@@ -27,7 +29,7 @@ _MOST_TRIPS = 1 << 20
 _MOST_GATES = 16  # between two tiles
 _MOST_KERNEL_CALLS = 1 << 16  # in a trip
 _MOST_OTHER_CALLS = 64  # in a trip; software floats make a call for every number
-_POINTERS = ("p0", "p1", "p2")  # a call's first three
+_SNAPSHOTS = 64  # of the first tiles; code that counts its tiles never repeats a state
 _NAMES = "ABC"
 _POISON = b"\xff"  # a NaN or -1, in every buffer that the core does not hold
 
@@ -60,6 +62,8 @@ class _Call(NamedTuple):
     bundles: int
     stalls: int
     bank_accesses: NDArray[np.int64]
+    words_read: NDArray[np.intp]  # outside the buffers, before it wrote them
+    values_read: bytes
 
 
 class Rehearsal:
@@ -69,6 +73,9 @@ class Rehearsal:
         self, stage: Stage, inputs: Sequence[tuple[bytes, bytes]], thorough_bundles: int = 0
     ):
         self.gated_at: list[int] = []  # how many tiles it had given, each time it awaited a launch
+        self.is_repeating = False  # it is as it was after an earlier tile, so nothing new can come
+        self._snapshots: set[Hashable] = set()
+        self._inputs_of = stage.program.dataflow.inputs
         self._settings, self._outputs, self._is_launched = stage.settings, 0, False
         self._parameters = dict(stage.settings.at_launch)
         self._gates = {OWN_LOCKS + gate.number: gate.when_loaded for gate in stage.settings.gates}
@@ -85,6 +92,10 @@ class Rehearsal:
             [memory[address : address + size] for address in operand.addresses]
             for operand, size in zip(stage.operands, stage.sizes, strict=True)
         ]
+        self._is_buffer = np.zeros(len(words), np.bool_)
+        for operand, size in zip(stage.operands, stage.sizes, strict=True):
+            for address in operand.addresses:
+                self._is_buffer[address // WORD : (address + size) // WORD] = True
         self._poison = [_POISON * size for size in stage.sizes]
         for buffers, poison in zip(self._buffers, self._poison, strict=True):
             for buffer in buffers:
@@ -120,6 +131,10 @@ class Rehearsal:
             self._thorough_bundles = 0
             if any(self._words[word] != value for word, value in self._parameters.items()):
                 raise NotSampledError("it changes what the control code writes to its memory")
+            if self._outputs <= _SNAPSHOTS and not self._gates:
+                state = self._core.snapshot(), event, *self._turns
+                self.is_repeating = state in self._snapshots
+                self._snapshots.add(state)
             yield product
 
     def stalls(self) -> int:
@@ -225,7 +240,8 @@ class Rehearsal:
                 other_calls += event.target not in self._kernels
                 core.watch_calls = other_calls < _MOST_OTHER_CALLS
             if event.kind == Kind.CALL and core.watch_calls:
-                way = event.target, event.value, *self._turns, *map(core.register, _POINTERS)
+                arguments = map(core.register, self._inputs_of(event.target))
+                way = event.target, event.value, *self._turns, *arguments
                 if expected is None and not ran and self._may_pass_over(way):
                     expected = list(self._known[way])
                 if expected is not None and event.target in self._kernels:
@@ -247,12 +263,16 @@ class Rehearsal:
         """A call that finds C as it was handed over must be the one that clears it."""
         return (
             way in self._known
+            and self._reads_the_same(self._known[way][0])
             and self._core.bundles >= self._thorough_bundles
             and self._buffer(OUTPUT)[:WORD] != self._poison[OUTPUT][:WORD]
         )
 
+    def _reads_the_same(self, call: _Call) -> bool:
+        return not call.values_read or self._words[call.words_read].tobytes() == call.values_read
+
     def _pass_over(self, way: Hashable, expected: list[_Call]) -> None:
-        if not expected or (call := expected.pop(0)).way != way:
+        if not expected or (call := expected.pop(0)).way != way or not self._reads_the_same(call):
             raise NotSampledError(_UNEVEN)
         self._core.skip_call()
         self._passed_over.append(call)
@@ -264,13 +284,18 @@ class Rehearsal:
         bundles, stalls = core.bundles, core.stalls
         accesses = core.bank_accesses[-L1_BANKS:].copy()
         core.watch_depth = core.depth  # not the calls that it makes
-        if (event := self._next_event()).kind != Kind.RETURN:
+        before, touched = self._words.copy(), core.touched[-len(self._words) :]
+        touched[:], core.tracing = 0, True
+        event, core.tracing = self._next_event(), False
+        if event.kind != Kind.RETURN:
             return event
         if self._buffer(OUTPUT).tobytes() != output:
             self._kernels.add(function)
         if function in self._kernels:
             accesses = core.bank_accesses[-L1_BANKS:] - accesses
-            ran.append(_Call(way, core.bundles - bundles, core.stalls - stalls, accesses))
+            read = np.flatnonzero(((touched & READ) != 0) & ~self._is_buffer)
+            cycles = core.bundles - bundles, core.stalls - stalls
+            ran.append(_Call(way, *cycles, accesses, read, before[read].tobytes()))
         return None
 
 

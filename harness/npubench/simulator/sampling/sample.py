@@ -22,7 +22,9 @@ from npubench.simulator.sampling.rehearsal import Product, Rehearsal, Stage
 _PROBES = 17  # pairs of input tiles; a prime, so that they keep step with no ring
 _THOROUGH_BUNDLES = 1 << 20  # the first tile runs in full, unless its kernel is very slow
 # How far the code may be from numpy, as a share of the sum of the products' magnitudes.
-_F32_ERROR, _BF16_ERROR, _BLOCK_FLOAT_ERROR = 2.0**-22, 2.0**-7, 2.0**-5
+_F32_ERROR, _BLOCK_FLOAT_ERROR = 2.0**-22, 2.0**-5
+_BF16_ERROR = 1.5 * 2.0**-7  # of each stored sum: the code may truncate where numpy rounds
+_F32_WHOLE, _BF16_WHOLE, _BLOCK_FLOAT_WHOLE = 1 << 24, 256, 127  # each holds all up to these
 
 
 class Sample:
@@ -48,7 +50,7 @@ class Sample:
     def verify(self, before: int, outputs: int) -> None:
         """Follows the code through a launch, which takes its count of output tiles to `outputs`."""
         with self._blamed():
-            while self._verified < outputs:
+            while self._verified < outputs and not self._rehearsal.is_repeating:
                 self._check(next(self._products), exact=True)
                 self._verified += 1
             if any(before < count < outputs for count in self._rehearsal.gated_at):
@@ -135,13 +137,31 @@ def _agrees(core: MatmulCore, product: Product, exact: bool) -> bool:
     actual, expected = (x.view(core.out_dtype.numpy) for x in (c, multiply(core, a, b)))
     if exact:
         return bool(np.array_equal(actual, expected))
-    trips = len(product.a) * core.repeats
-    error = _F32_ERROR * trips * core.tile[2] + _BLOCK_FLOAT_ERROR * core.kernel.is_block_float
-    error += _BF16_ERROR * trips * (core.out_dtype is DType.BF16)
-    in_f32 = replace(core, out_dtype=DType.F32)
-    scale = multiply(in_f32, _magnitudes(a, core.dtype), _magnitudes(b, core.dtype))
     distance = np.abs(actual.astype(np.float32) - expected.astype(np.float32))
-    return bool((distance <= error * scale.view(np.float32)).all())
+    return bool((distance <= _allowed_error(core, product)).all())
+
+
+def _allowed_error(core: MatmulCore, product: Product) -> NDArray[np.float32]:
+    """For each element of C. It is 0 where nothing needs rounding, as in a first launch."""
+    a, b, _ = _arrays(product)
+    in_f32 = replace(core, out_dtype=DType.F32)
+    scale = multiply(in_f32, _magnitudes(a, core.dtype), _magnitudes(b, core.dtype)).view("f4")
+    terms = len(product.a) * core.repeats * core.tile[2]
+    error = scale * (_F32_ERROR * terms + _BLOCK_FLOAT_ERROR * core.kernel.is_block_float)
+    is_exact = (scale <= _F32_WHOLE) & all(_is_whole(tiles, core.dtype) for tiles in (a, b))
+    if core.out_dtype is DType.BF16:
+        total = np.zeros_like(scale)
+        for tiles in zip(product.a, product.b, strict=True):
+            left, right = (np.frombuffer(tile, np.uint8) for tile in tiles)
+            before, total = total, total + multiply(in_f32, left, right).view("f4")
+            error += _BF16_ERROR * (core.repeats * abs(total) + (core.repeats - 1) * abs(before))
+            is_exact &= abs(total) <= _BF16_WHOLE
+    return np.where(is_exact, np.float32(0), error)
+
+
+def _is_whole(tiles: Bytes, dtype: DType) -> bool:
+    values = tiles.view(dtype.numpy).astype(np.float32)
+    return bool((values == np.rint(values).clip(-_BLOCK_FLOAT_WHOLE, _BLOCK_FLOAT_WHOLE)).all())
 
 
 def _magnitudes(tiles: Bytes, dtype: DType) -> Bytes:

@@ -73,7 +73,7 @@ def execute(core: Record, writes: Any, data: Any, written: Any, operation: Recor
     if op <= Op.STORE.value:
         address = (word(core, a) + number) & POINTER_MASK
         if op == Op.LOAD.value:
-            memory.load(core, data, written, result, address, size, pc)
+            memory.load(core, data, result, address, size, pc)
         else:
             memory.store(core, data, written, c, address, size, pc)
         memory.advance(core, a, word(core, wide(operation.d)) + mode)
@@ -102,11 +102,11 @@ def execute(core: Record, writes: Any, data: Any, written: Any, operation: Recor
             due.jumps, due.target, due.jump_kind = 1, number, mode
             due.return_address = word(core, c)
     elif op == Op.LOAD_UNALIGNED.value:
-        memory.load_unaligned(core, data, written, result, word(core, a) & POINTER_MASK, size, pc)
+        memory.load_unaligned(core, data, result, word(core, a) & POINTER_MASK, size)
     elif op == Op.STORE_UNALIGNED.value:
         memory.store_unaligned(core, data, written, b, word(core, a) & POINTER_MASK, size)
     elif op == Op.LOOK_UP.value:
-        memory.look_up(core, data, written, result, a, size, pc)
+        memory.look_up(core, data, result, a, size)
     elif op == Op.REQUEST.value:
         if word(core, c) & 1:
             value = sign_extended(word(core, a), 32)

@@ -78,8 +78,10 @@ def _aligned(core: Record, address: int, size: int, pc: int) -> int:
     if address & (size - 1):
         if size < _HALF_BANK:
             _fail(core, Fault.MISALIGNED.value, address, size)
-        elif core.misaligned_pc < 0:
-            core.misaligned_pc, core.misaligned_address, core.misaligned_size = pc, address, size
+        elif not core.misaligned[unsigned(pc >> 1), 1]:
+            first = core.misaligned[unsigned(pc >> 1)]
+            first[0], first[1] = address, size
+            core.misaligned_count += 1
     return address & -size
 
 
@@ -101,16 +103,9 @@ def _trace(core: Record, address: int, size: int, flag: int) -> None:
 
 
 @inlined
-def _to_read(core: Record, written: Any, address: int, size: int, pc: int) -> int:
+def _to_read(core: Record, address: int, size: int) -> int:
     at = _locate(core, address, size)
-    if at < 0:
-        return at
-    if not written[unsigned(at >> 2)] and size:
-        if core.strict_reads:
-            _fail(core, Fault.UNWRITTEN.value, address, size)
-        elif core.unwritten_pc < 0:
-            core.unwritten_pc, core.unwritten_address = pc, address
-    if core.tracing:
+    if at >= 0 and core.tracing:
         _trace(core, address, size, READ)
     return at
 
@@ -131,11 +126,9 @@ def _to_write(core: Record, written: Any, address: int, size: int) -> int:
 
 
 @inlined
-def load(
-    core: Record, memory: Any, written: Any, result: int, address: int, size: int, pc: int
-) -> None:
+def load(core: Record, memory: Any, result: int, address: int, size: int, pc: int) -> None:
     address = _aligned(core, address, size, pc)
-    at = _to_read(core, written, address, size, pc)
+    at = _to_read(core, address, size)
     if at >= 0:
         _use_bank(core, address, size)
         copy(core.u1, result, memory, at, size)
@@ -151,11 +144,9 @@ def store(
 
 
 @compiled
-def load_unaligned(
-    core: Record, memory: Any, written: Any, result: int, address: int, size: int, pc: int
-) -> None:
+def load_unaligned(core: Record, memory: Any, result: int, address: int, size: int) -> None:
     """Loads nothing, a vector, or a vector of bfp16, whose exponents follow it in the result."""
-    at = _to_read(core, written, address, size, pc)
+    at = _to_read(core, address, size)
     if at < 0:
         return
     _use_bank(core, address, VECTOR)
@@ -183,9 +174,7 @@ def store_unaligned(
 
 
 @compiled
-def look_up(
-    core: Record, memory: Any, written: Any, result: int, addresses: int, size: int, pc: int
-) -> None:
+def look_up(core: Record, memory: Any, result: int, addresses: int, size: int) -> None:
     """Loads four entries of a table, of `size` bytes, into 8 bytes each.
 
     The table holds every 16 bytes twice, so that the two halves of a bank serve an address each,
@@ -195,7 +184,7 @@ def look_up(
         doubled = word(core, addresses + 4 * lane) & POINTER_MASK & -2 * size
         line = doubled & -2 * _HALF_BANK
         address = line + _HALF_BANK * (lane & 1) + ((doubled - line) >> 1)
-        at = _to_read(core, written, address, size, pc)
+        at = _to_read(core, address, size)
         if at < 0:
             return
         if not lane & 1:
