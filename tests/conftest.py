@@ -37,7 +37,8 @@ def cache_outside_home(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_simulation_remembered(cache_outside_home):
     """Tests plant faults in the simulator, which an earlier test's outcome would hide."""
-    shutil.rmtree(cache_dir() / "simulations", ignore_errors=True)
+    for kind in ("simulations", "designs"):
+        shutil.rmtree(cache_dir() / kind, ignore_errors=True)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import platform
 import re
+import resource
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -48,6 +49,13 @@ def usable_cores() -> int:
 
 
 def free_memory() -> int:
+    """Within the limits of a container, and of `ulimit -v` and `-d`."""
     free: int = psutil.virtual_memory().available
+    used = psutil.Process().memory_info()
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
+    if limit != "max":
+        free = min(free, int(limit) - used.rss)
+    for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            free = min(free, cap - getattr(used, field, 0))
+    return max(0, free)

@@ -1,6 +1,8 @@
+import resource
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import npubench
@@ -8,6 +10,7 @@ from npubench import host
 from npubench.backends import remembering, simulated
 from npubench.cache import cache_dir
 from npubench.run import execute
+from npubench.toolchains.builtin import Builtin
 from npubench.workloads import reader
 
 COPY = {"op": "copy", "shape": 64}
@@ -70,14 +73,47 @@ def test_what_failed_or_was_not_checked_is_not_remembered(run, monkeypatch):
     assert not list(cache_dir().glob("simulations/*"))
 
 
-@pytest.mark.parametrize(("free_jobs", "jobs"), [(0, 1), (3, 3), (100, 8)])
+@pytest.mark.parametrize(("free_jobs", "jobs"), [(0.5, 1), (3, 3), (100, 8)])
 def test_jobs_are_bounded_by_memory(run, monkeypatch, free_jobs, jobs):
-    a_job = execute._COPIES * 2 * 64 * 4
-    monkeypatch.setattr(execute, "free_memory", lambda: 2 * a_job * free_jobs)
+    a_job = 5 * 64 * 4  # two inputs, two buffers and the poison
+    monkeypatch.setattr(execute, "free_memory", lambda: int(2 * a_job * free_jobs))
     real, sizes = simulated.ThreadPoolExecutor, []
     monkeypatch.setattr(simulated, "ThreadPoolExecutor", lambda n: sizes.append(n) or real(n))
     run(jobs=8)
     assert sizes == [jobs]
+
+
+def test_a_case_that_memory_cannot_hold_with_its_padding_costs_its_row_alone(run, monkeypatch):
+    monkeypatch.setattr(execute, "free_memory", lambda: 10**8)
+    padded = {"shape": "1x1x1048576", "grid": "4x4", "tile": "64x64x32"}
+    rows = run({**padded, "shape": ["1x1x1048576", "1x1x32"]})
+    assert rows.status.tolist() == ["error", "ok"]
+    assert "about 1.1 GB of memory, and 100.0 MB is free" in rows.detail[0]
+    assert 2**30 < run(padded, dry_run=True).memory_bytes[0] < 2**31
+
+
+def test_a_limit_on_the_address_space_counts(monkeypatch):
+    cap = psutil.Process().memory_info().vms + 10**8
+    limits = {resource.RLIMIT_AS: (cap, cap)}
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: limits.get(kind, (-1, -1)))
+    assert host.free_memory() == pytest.approx(10**8, rel=0.2)
+
+
+def test_a_cached_run_compiles_nothing_until_the_source_changes(run, monkeypatch):
+    def compiles(**flags):
+        calls.clear()
+        rows = run({"op": "copy", "shape": 4096, "columns": [1, 2]}, **flags)
+        return len(calls), rows[["binary_hash", "control_words", "is_default", "columns"]].to_dict()
+
+    real, calls = Builtin.build, []
+    monkeypatch.setattr(Builtin, "build", lambda *given: calls.append(1) or real(*given))
+    count, rows = compiles()
+    assert count == 3  # the default too
+    assert compiles() == (0, rows)
+    assert compiles(cache=False) == (3, rows)
+    assert compiles(seed=1) == (2, rows)
+    monkeypatch.setattr("npubench.toolchains.remembering.source_digest", lambda *_: "edited")
+    assert compiles() == (3, rows)
 
 
 def test_a_container_has_only_its_own_memory(tmp_path, monkeypatch):
@@ -90,9 +126,9 @@ def test_a_dry_run_counts_without_parsing_or_writing(cli, monkeypatch):
     monkeypatch.setenv("NPUBENCH_CACHE", "cache")
     monkeypatch.delattr(reader, "parse")
     done = cli(*TWO, "--set", "columns=1,2,4", "--dry-run", "--output", "out/rows.csv")
-    count, time, disk = done.out.splitlines()
+    count, time, disk, memory = done.out.splitlines()
     assert (done.status, count) == (0, "6 cases of 2 workloads")
-    assert (time[:5], disk[:5]) == ("Time:", "Disk:")
+    assert (time[:5], disk[:5], memory[:7]) == ("Time:", "Disk:", "Memory:")
     assert not list(Path().iterdir())
 
 
@@ -103,6 +139,7 @@ def test_the_estimate_follows_the_work(run):
 
     large = "4096x4096x4096"
     assert seconds("64x64x64") < seconds(large, jobs=2) < seconds(large)
+    assert seconds("100000x1x1x1") > 3 * seconds("1x1x100000")
     assert seconds(large, timing_only=True) < seconds(large) < seconds(large, repeat_check=9)
 
 

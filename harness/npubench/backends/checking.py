@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npubench.backends.interface import Evidence, Figures, Outcome
+from npubench.simulator.machine import HostMemory
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.check import Judgement, check, poison
@@ -33,17 +34,18 @@ class Checker:
     def has_failed(self) -> bool:
         return self._first_wrong is not None
 
-    def buffers(self, trial: Trial) -> list[NDArray[np.uint8]]:
+    def buffers(self, trial: Trial) -> HostMemory:
         """In the kernel's order. The output is wrong wherever the launch does not write."""
         self.launches += 1
         self._recent = (*self._recent[-1:], trial)
+        buffers = HostMemory(self._artifact.argument_bytes)
         contents = *trial.inputs, *map(poison, trial.by_output)
-        operands = zip(self._artifact.buffers, contents, strict=True)
-        stored = [storage.to_buffer(operand) for storage, operand in operands]
-        return [
-            stored[argument] if isinstance(argument, int) else np.zeros(argument.nbytes, np.uint8)
-            for argument in self._artifact.arguments
-        ]
+        operands = list(zip(self._artifact.buffers, contents, strict=True))
+        for argument, buffer in zip(self._artifact.arguments, buffers, strict=True):
+            if isinstance(argument, int):
+                storage, operand = operands[argument]
+                storage.to_buffer(operand, buffer)
+        return buffers
 
     def judge(self, trial: Trial, read: Callable[[int], NDArray[np.uint8]]) -> None:
         """`read` gives what the latest launch left in one of the kernel's arguments."""

@@ -125,6 +125,7 @@ class Simulator:
             launches.append(machine.launch(buffers))
             seconds.append(time.perf_counter() - start)
             checker.judge(trial, buffers.__getitem__)
+            del buffers  # before the next are filled
         checked = checker.outcome()
         if not trials:
             start = time.perf_counter()

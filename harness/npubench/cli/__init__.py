@@ -3,6 +3,7 @@
 Each imports the library only once it is called, so that `--help` answers at once.
 """
 
+import gc
 import logging
 import os
 import pkgutil
@@ -15,6 +16,8 @@ from npubench.errors import InputError, UnavailableError
 from npubench.text import printable
 
 _INTERRUPTED = 130
+# Between two collections. At Python's 700, looking for cycles takes a fifth of a short command.
+_ALLOCATIONS = 200_000
 
 app = typer.Typer(
     help="Compare DMA strategies on AMD Ryzen AI NPUs.",
@@ -38,6 +41,8 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit."""
+    if arguments is None:  # the process is ours
+        gc.set_threshold(_ALLOCATIONS)
     log, notices = logging.getLogger("npubench"), _Notices()
     log.addHandler(notices)
     log.propagate = False  # IREE gives the root logger a handler, which would repeat each notice

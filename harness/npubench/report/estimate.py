@@ -3,18 +3,23 @@
 import pandas as pd
 from rich.filesize import decimal
 
+from npubench.host import free_memory
+
 
 def estimate_lines(estimate: "pd.Series[float]") -> list[str]:
     counted = f"{_count(estimate['cases'], 'case')} of {_count(estimate['workloads'], 'workload')}"
     if not estimate["cases"]:
         return [counted]
-    results, peak, cache = (
-        decimal(int(estimate[f"{k}_bytes"])) for k in ("result", "peak", "cache")
+    free = free_memory()
+    results, peak, cache, memory = (
+        decimal(int(estimate[f"{k}_bytes"])) for k in ("result", "peak", "cache", "memory")
     )
+    shortage = f", and only {decimal(free)} is free" if estimate["memory_bytes"] > free else ""
     return [
         counted,
         f"Time: roughly {_duration(estimate['seconds'])} on one machine, with an empty cache",
         f"Disk: roughly {results} of results ({peak} until the run ends), and {cache} of cache",
+        f"Memory: roughly {memory} for the largest case{shortage}",
     ]
 
 

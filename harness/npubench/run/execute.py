@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import fspath
 
+from rich.filesize import decimal
 from threadpoolctl import threadpool_limits
 
 from npubench.backends.choice import Backends, Destination
@@ -23,11 +24,21 @@ from npubench.errors import blame
 from npubench.host import Provenance, free_memory, provenance, usable_cores
 from npubench.matrix.case import Case
 from npubench.matrix.keys import KEYS
+from npubench.matrix.memory import footprint
 from npubench.matrix.plan import Group, plan
 from npubench.run.settings import Settings
-from npubench.toolchains.building import Built, Refused, Toolchains, build, default_variant
+from npubench.status import Status
+from npubench.toolchains.building import (
+    Built,
+    Refused,
+    Toolchains,
+    build,
+    build_and_remember,
+    default_variant,
+    recall_build,
+)
 from npubench.toolchains.interface import Artifact
-from npubench.workloads.trials import Trial, make_trials, repeat_bytes
+from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import Workload
 
 # So that rows keep arriving, a batch ends before the next workload once it has a workload for each
@@ -39,8 +50,6 @@ _MOST_CASES = 4096
 _MOST_SECONDS = 20
 # The two bounds on cases, in bytes: on the tensors and binaries together, and the binaries alone.
 _BATCH_BYTES = 2**30
-# Trials, host buffers and the check's temporaries, as a multiple of a workload's tensors.
-_COPIES = 6
 
 Announce = Callable[[str], None]  # is told what is going on, for a progress display
 
@@ -75,26 +84,27 @@ class _Batch:
     Equal launches are simulated once. An NPU times each for itself, which shows its noise.
     """
 
-    repeat_check: int
     jobs: int
     started: float = field(default_factory=time.monotonic)
     launches: dict[Workload, dict[Hashable, Artifact]] = field(default_factory=dict)
     twins: dict[Artifact, list[_Variant]] = field(default_factory=lambda: defaultdict(list))
     size: int = 0
     workload_bytes: int = 0
+    largest_bytes: int = 0  # of one case
     binary_bytes: int = 0
 
-    def add(self, variant: _Variant, built: Built) -> None:
+    def add(self, variant: _Variant, built: Built, memory: int) -> None:
         workload, artifact = built.case.workload, built.artifact
         if workload not in self.launches:
             self.launches[workload] = {}
-            self.workload_bytes += _footprint(workload) + repeat_bytes(workload, self.repeat_check)
+            self.workload_bytes += memory
+        self.largest_bytes = max(self.largest_bytes, memory)
         launch = artifact if variant.destination.is_npu else artifact.launch_hash
         self.twins[self.launches[workload].setdefault(launch, artifact)].append(variant)
         self.size += 1
         self.binary_bytes += len(artifact.xclbin) + len(artifact.insts)
 
-    def has_room_for(self, workload: Workload, is_npu: bool) -> bool:
+    def has_room_for(self, workload: Workload, is_npu: bool, memory: int) -> bool:
         if not self.size:
             return True
         is_overdue = time.monotonic() - self.started > _MOST_SECONDS
@@ -105,7 +115,7 @@ class _Batch:
         return (
             len(self.launches) < self.jobs
             and self.size < _BATCH_CASES
-            and self.workload_bytes + self.binary_bytes < _BATCH_BYTES
+            and self.workload_bytes + memory + self.binary_bytes < _BATCH_BYTES
         )
 
     def case_ids(self, workload: Workload, is_npu: bool) -> dict[Artifact, str]:
@@ -115,10 +125,6 @@ class _Batch:
             for artifact, first in firsts.items()
             if first.destination.is_npu == is_npu
         }
-
-
-def _footprint(workload: Workload) -> int:
-    return _COPIES * sum(workload.operation.tensor_bytes)
 
 
 class Executor:
@@ -167,7 +173,7 @@ class Executor:
 
     def run(self, groups: Sequence[Group], announce: Announce) -> Generator[Finished, None, None]:
         """Yields every case once, as it finishes."""
-        batch = _Batch(self.settings.repeat_check, self.jobs)
+        batch = _Batch(self.jobs)
         with threadpool_limits(1, "blas"):
             for variant in (each for group in groups for each in self._variants(group, announce)):
                 if isinstance(built := variant.build, Refused):
@@ -175,29 +181,55 @@ class Executor:
                 elif outcome := self._without_launch(built, variant.destination):
                     yield variant.finished(outcome)
                 else:
-                    if not batch.has_room_for(built.case.workload, variant.destination.is_npu):
+                    workload, memory = built.case.workload, self._memory(built)
+                    if not batch.has_room_for(workload, variant.destination.is_npu, memory):
                         yield from self._launch(batch, announce)
-                        batch = _Batch(self.settings.repeat_check, self.jobs)
-                    batch.add(variant, built)
+                        batch = _Batch(self.jobs)
+                    batch.add(variant, built, memory)
             if batch.size:
                 yield from self._launch(batch, announce)
 
     def _variants(self, group: Group, announce: Announce) -> Iterator[_Variant]:
-        defaults = default_variant(group, self.toolchains)
+        is_cached = bool(self._trials_key(group.cases[0].workload))
+        defaults = default_variant(group, self.toolchains, is_cached)
         for case in group.cases:
             announce(f"compiling {case.title}")
             why_not_runnable = partial(self.toolchains.for_case(case).why_not_runnable, case)
             destination = self.backends.choose(str(case.keys["device"]), why_not_runnable)
-            result = build(case, self.toolchains)
+            if not is_cached or destination.is_npu:
+                result = build(case, self.toolchains)
+            else:
+                result = self._simulated_before(case) or build_and_remember(case, self.toolchains)
             is_default = all(result.keys.get(key) == defaults.get(key) for key in group.swept)
             yield _Variant(result, is_default, destination)
+
+    def _simulated_before(self, case: Case) -> Built | None:
+        """A design that has to be launched is compiled anew."""
+        built = recall_build(case, self.toolchains)
+        return built if built and self._recall(built) else None
+
+    def _recall(self, built: Built) -> Outcome | None:
+        key = self._trials_key(built.case.workload)
+        return self.backends.simulator.recall(built.artifact, key) if key else None
 
     def _without_launch(self, built: Built, destination: Destination) -> Outcome | None:
         if refusal := destination.refusal():
             return refusal
-        if destination.is_npu or not (key := self._trials_key(built.case.workload)):
-            return None
-        return self.backends.simulator.recall(built.artifact, key)
+        if not destination.is_npu and (outcome := self._recall(built)):
+            return outcome
+        if (needed := self._memory(built)) > (free := free_memory()):
+            return Outcome(
+                Status.ERROR,
+                f"not run: checking it takes about {decimal(needed)} of memory, and "
+                f"{decimal(free)} is free. --timing-only takes next to none",
+            )
+        return None
+
+    def _memory(self, built: Built) -> int:
+        if self.settings.timing_only:
+            return 0
+        buffer_bytes = sum(built.artifact.argument_bytes)
+        return footprint(built.case.workload, buffer_bytes, self.settings.repeat_check).total
 
     def _trials_key(self, workload: Workload) -> list[str]:
         settings = self.settings
@@ -207,7 +239,7 @@ class Executor:
 
     def _launch(self, batch: _Batch, announce: Announce) -> Iterator[Finished]:
         # Half of the free memory is left for the references and for other programs.
-        jobs = max(1, min(self.jobs, free_memory() // 2 // max(map(_footprint, batch.launches))))
+        jobs = max(1, min(self.jobs, free_memory() // 2 // max(1, batch.largest_bytes)))
         trials = {}
         for workload, reference in self._references(batch, jobs, announce).items():
             try:

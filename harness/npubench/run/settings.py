@@ -57,7 +57,7 @@ class Settings:
         (), "EXPRESSION", "Only cases like 'dtype=bf16 and not pack'."
     )
     shard: str | None = _flag(None, "I/N", "Only part I, from 1, of N parts.")
-    dry_run: bool = _flag(False, None, "Only count the cases, and estimate time and disk.")
+    dry_run: bool = _flag(False, None, "Only count the cases, and estimate time, disk and memory.")
     resume: bool = _flag(False, None, "Do the rest of this matrix's latest run.")
     max_time: str | float | None = _flag(
         None, "TIME", "Stop after this long, such as 90s or 1h30m."

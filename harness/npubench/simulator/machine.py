@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,6 +82,20 @@ class FirstLaunch(NamedTuple):
     loaded: RegisterFile
     cores: Cores  # those for which numpy stands in
     script: Script
+
+
+class HostMemory(tuple[NDArray[np.uint8], ...]):
+    """Zeroed buffers that a launch need not copy. A fault may leave them half written."""
+
+    words: NDArray[np.uint32]
+
+    def __new__(cls, sizes: Sequence[int]) -> Self:
+        starts = host_starts(sizes)
+        words = np.zeros(starts[-1], np.uint32)
+        views = (words[starts[i] :].view(np.uint8)[:size] for i, size in enumerate(sizes))
+        memory = super().__new__(cls, views)
+        memory.words = words
+        return memory
 
 
 class Machine:
@@ -181,21 +195,26 @@ class Machine:
 
     def _launch(self, buffers: Sequence[NDArray[np.uint8]], timeline: bool) -> Launch:
         sizes = [buffer.size for buffer in buffers]
-        starts = host_starts(sizes)
-        host = np.zeros(starts[-1], np.uint32)
-        views = [host[starts[i] :].view(np.uint8)[:size] for i, size in enumerate(sizes)]
-        for view, buffer in zip(views, buffers, strict=True):
-            view[:] = buffer
+        host = buffers if isinstance(buffers, HostMemory) else HostMemory(sizes)
+        for view, buffer in zip(host, buffers, strict=True):
+            view[:] = buffer  # which costs nothing if they are one
         array, self._array = self._array, None  # a fault leaves nothing loaded
         if array is None:
             first = self.interpret(sizes)
             array, script = self._load(first, self.profile), first.script
         else:
             script = array.loaded.launch(self._operations, sizes)
-        launch = self._play(array, script, host, timeline)
+        # Cores may have to be simulated again in another way, from the same buffers.
+        before = {a: host[a].copy() for a in script.outputs if host is buffers and self.core_check}
+        try:
+            launch = self._play(array, script, host.words, timeline)
+        except (NotSampledError, CannotRunError):
+            for argument, content in before.items():
+                host[argument][:] = content
+            raise
         self._array, self._launches = None if launch.needs_reload else array, self._launches + 1
         for argument in script.outputs:
-            buffers[argument][:] = views[argument]
+            buffers[argument][:] = host[argument]
         return launch
 
     def _play(

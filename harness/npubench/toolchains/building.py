@@ -15,6 +15,7 @@ from npubench.toolchains.builtin import Builtin
 from npubench.toolchains.interface import Artifact, CompileError, Toolchain, UnsupportedError
 from npubench.toolchains.iree_amd_aie.toolchain import IreeAmdAie
 from npubench.toolchains.prebuilt import Prebuilt
+from npubench.toolchains.remembering import recall_design, remember_design
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,25 @@ def build(case: Case, toolchains: Toolchains) -> Built | Refused:
         return Refused(case, Status.ERROR, describe_fault(fault))
 
 
-def default_variant(group: Group, toolchains: Toolchains) -> Keys:
+def build_and_remember(case: Case, toolchains: Toolchains) -> Built | Refused:
+    result = build(case, toolchains)
+    if isinstance(result, Built) and isinstance(toolchain := toolchains.for_case(case), Builtin):
+        remember_design(case, toolchain, result.artifact, result.counts)
+    return result
+
+
+def recall_build(case: Case, toolchains: Toolchains) -> Built | None:
+    toolchain = toolchains.for_case(case)
+    found = recall_design(case, toolchain) if isinstance(toolchain, Builtin) else None
+    return found and Built(case, *found)
+
+
+def default_variant(group: Group, toolchains: Toolchains, cache: bool = False) -> Keys:
     """The value that each swept key gets when it is left out."""
     unswept = group.cases[0].without(group.swept)
     defaults = unswept.keys
     if not group.swept <= defaults.keys():
         # Only the compiler knows which tile or grid it would choose.
-        defaults = build(unswept, toolchains).keys
+        recalled = recall_build(unswept, toolchains) if cache else None
+        defaults = (recalled or (build_and_remember if cache else build)(unswept, toolchains)).keys
     return {key: defaults[key] for key in group.swept if key in defaults}

@@ -35,15 +35,21 @@ class Storage:
             axes[-1] = Axis(columns, height * width, width, 1)
         return Places(tuple(axes))
 
-    def to_buffer(self, operand: NDArray[Any]) -> NDArray[np.uint8]:
-        stored = np.full(self.padded_shape, self.padding_value, self.dtype.numpy)
-        stored[self._true_part] = operand
+    def to_buffer(
+        self, operand: NDArray[Any], zeros: NDArray[np.uint8] | None = None
+    ) -> NDArray[np.uint8]:
+        """Fills `zeros`, if it is given. Padding that is never touched takes no memory."""
+        buffer = np.zeros(self.nbytes, np.uint8) if zeros is None else zeros
+        stored = buffer.view(self.dtype.numpy)
+        padded = np.zeros_like(stored) if self.tile else stored
+        if any(np.array(self.padding_value).astype(stored.dtype).tobytes()):
+            padded[:] = self.padding_value
+        padded.reshape(self.padded_shape)[self._true_part] = operand
         if self.tile:
-            rows, columns = self.padded_shape[-2:]
-            height, width = self.tile
-            stored = stored.reshape(-1, rows // height, height, columns // width, width)
-            stored = stored.swapaxes(2, 3)
-        return stored.ravel().view(np.uint8)
+            (height, width), columns = self.tile, self.padded_shape[-1]
+            in_rows = padded.reshape(-1, height, columns // width, width)
+            stored.reshape(-1, columns // width, height, width)[:] = in_rows.swapaxes(1, 2)
+        return buffer
 
     def from_buffer(self, buffer: NDArray[np.uint8]) -> NDArray[Any]:
         stored = buffer.view(self.dtype.numpy)

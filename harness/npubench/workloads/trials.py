@@ -6,8 +6,6 @@ from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
-from iree import runtime
-from iree.compiler import CompilerToolError, compile_str
 from numpy.typing import NDArray
 
 from npubench.cache import cached
@@ -15,7 +13,7 @@ from npubench.errors import InputError
 from npubench.workloads.interface import Operands, Trial
 from npubench.workloads.workload import FunctionArgument, Workload
 
-__all__ = ["Trial", "make_trials", "repeat_bytes"]
+__all__ = ["Trial", "make_trials", "repeat_bytes", "trial_bytes"]
 
 _FLAGS = (
     "--iree-hal-target-device=local",
@@ -35,18 +33,22 @@ def make_trials(workload: Workload, seed: int, repeats: int = 0) -> list[Trial]:
     return [*_trials_of_seed(workload, seed), *islice(cycle(fresh), repeats)]
 
 
+def trial_bytes(workload: Workload) -> int:
+    """The memory that the first two trials take."""
+    sizes = workload.operation.tensor_bytes
+    return _TRIALS_A_SEED * (sizes[0] if workload.operation.op == "copy" else sum(sizes))
+
+
 def repeat_bytes(workload: Workload, repeats: int) -> int:
     """The memory that the trials after the first two take."""
-    return _repeat_seeds(workload, repeats) * _bytes_a_seed(workload)
+    return _repeat_seeds(workload, repeats) * trial_bytes(workload)
 
 
 def _repeat_seeds(workload: Workload, repeats: int) -> int:
-    affordable = max(1, _MOST_REPEAT_BYTES // _bytes_a_seed(workload))
+    affordable = max(
+        1, _MOST_REPEAT_BYTES // (_TRIALS_A_SEED * sum(workload.operation.tensor_bytes))
+    )
     return min(-(-repeats // _TRIALS_A_SEED), affordable)
-
-
-def _bytes_a_seed(workload: Workload) -> int:
-    return _TRIALS_A_SEED * sum(workload.operation.tensor_bytes)
 
 
 def _trials_of_seed(workload: Workload, seed: int) -> list[Trial]:
@@ -65,6 +67,8 @@ def _trials_of_seed(workload: Workload, seed: int) -> list[Trial]:
 
 def _expected_outputs(workload: Workload, inputs: Operands) -> list[NDArray[Any]]:
     """From the workload's MLIR, compiled by IREE for the CPU. Threads may call this at once."""
+    from iree import runtime  # a run that the cache answers needs none
+
     arguments = [_value_of(argument, inputs) for argument in workload.arguments]
     # A context serves one thread at a time, so each call has its own.
     context = runtime.SystemContext(config=runtime.Config("local-sync"))
@@ -74,9 +78,19 @@ def _expected_outputs(workload: Workload, inputs: Operands) -> list[NDArray[Any]
     results = returned if isinstance(returned, tuple) else (returned,)
     on_host = (r.to_host() if isinstance(r, runtime.DeviceArray) else r for r in results)
     return [
-        np.array(result).astype(dtype.numpy, copy=False).reshape(shape)  # outlives the context
+        _kept(np.asarray(result).astype(dtype.numpy, copy=False).reshape(shape), inputs)
         for result, (shape, dtype) in zip(on_host, workload.operation.output_tensors, strict=True)
     ]
+
+
+def _kept(result: NDArray[Any], inputs: Operands) -> NDArray[Any]:
+    """It must outlive IREE's context. One that equals an input, bit for bit, takes no memory."""
+    bits = f"u{result.itemsize}"
+    for each in inputs:
+        is_alike = (each.shape, each.dtype) == (result.shape, result.dtype)
+        if is_alike and np.array_equal(each.view(bits), result.view(bits)):
+            return each
+    return result.copy()
 
 
 def _value_of(argument: FunctionArgument, inputs: Operands) -> object:
@@ -91,8 +105,14 @@ def _compiled(workload: Workload) -> bytes:
     processor = str(np.show_config(mode="dicts").get("SIMD Extensions"))
     flags = (*_FLAGS, *workload.operation.reference_flags)
     key = (workload.mlir, *flags, version("iree-base-compiler"), platform.node(), processor)
+    return cached("reference", key, lambda: _compile(workload, flags))
+
+
+def _compile(workload: Workload, flags: tuple[str, ...]) -> bytes:
+    from iree.compiler import CompilerToolError, compile_str
+
     try:
-        return cached("reference", key, lambda: compile_str(workload.mlir, extra_args=flags))
+        return bytes(compile_str(workload.mlir, extra_args=flags))
     except CompilerToolError as error:
         lines = str(error).splitlines()
         cause = next((line for line in lines if "error:" in line), lines[0])

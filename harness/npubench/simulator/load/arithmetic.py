@@ -12,20 +12,30 @@ from npubench.npu.parameters import CoreParameters
 
 Bytes = NDArray[np.uint8]
 _SAMPLED_BYTES = 128
+# The order of the axes from a tile's blocks to its rows, and back.
+_BY_ROW, _BY_COLUMN = ((0, 2, 1, 3), (0, 2, 1, 3)), ((1, 2, 0, 3), (2, 0, 1, 3))
 _F32_EXACT_I8_SUMS = 1024  # so many products of i8 stay within f32's 24 bits
 
 
 class _Tiles:
-    """Bytes that hash quickly, by a sample, and compare in full."""
+    """Bytes that hash quickly, by a sample, and compare in full. They are copied only if kept."""
 
     def __init__(self, tiles: Bytes):
-        self.data = tiles.tobytes()
+        self.view, self.kept = tiles, b""
+
+    def keep(self) -> bytes:
+        self.kept = self.view.tobytes()
+        self.view = np.frombuffer(self.kept, np.uint8)
+        return self.kept
 
     def __hash__(self) -> int:
-        return hash(self.data[:: len(self.data) // _SAMPLED_BYTES | 1])
+        return hash(self.view[:: len(self.view) // _SAMPLED_BYTES | 1].tobytes())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Tiles) and self.data == other.data
+        if not isinstance(other, _Tiles) or len(self.view) != len(other.view):
+            return False
+        kept, view = (self.kept, other.view) if self.kept else (other.kept, self.view)
+        return kept.startswith(view.data)  # the one comparison of buffers that is a memcmp
 
 
 class _Format(NamedTuple):
@@ -41,29 +51,39 @@ class _Format(NamedTuple):
     block_float: bool
 
 
+@np.errstate(all="ignore")  # a damaged binary may feed a core anything
 def multiply(core: CoreParameters, a: Bytes, b: Bytes, c: Bytes | None = None) -> Bytes:
     """Adds the products of some trips to a C tile, or to zero. All are as they lie in L1."""
-    (m, n, k), (m0, n0, k0) = core.tile, core.block
-    order = core.blocks_by_column, core.kernel.is_block_float
-    left = _operand(_Tiles(a), _Format(core.dtype, m, m0, k, k0, not core.a_transposed, *order))
-    right = _operand(_Tiles(b), _Format(core.dtype, n, n0, k, k0, core.b_transposed, *order))
+    (m, n, k), (m0, n0, _) = core.tile, core.block
+    a_format, b_format = _formats(core)
+    left, right = _operand(_Tiles(a), a_format), _operand(_Tiles(b), b_format)
     out = core.out_dtype.numpy
     blocks = (n // n0, m // m0, m0, n0) if core.blocks_by_column else (m // m0, n // n0, m0, n0)
-    to_rows = (1, 2, 0, 3) if core.blocks_by_column else (0, 2, 1, 3)
-    total = np.zeros((m, n), out)
-    if c is not None:
+    to_rows, to_blocks = _BY_COLUMN if core.blocks_by_column else _BY_ROW
+    if c is None:
+        total = np.zeros((m, n), out)
+    else:
         total = c.view(out).reshape(blocks).transpose(to_rows).reshape(m, n)
-    with np.errstate(all="ignore"):  # a damaged binary may feed a core anything
-        if core.out_dtype is DType.BF16:
-            for trip in range(0, len(left), k):
-                product = left[trip : trip + k].T @ right[trip : trip + k]
-                total = (total.astype(np.float32) + core.repeats * product).astype(out)
-        elif core.dtype.is_float:
-            total = (total + core.repeats * (left.T @ right)).astype(out)
-        else:
-            total = (total + core.repeats * _integer_product(left, right)).astype(out)
-    in_blocks = total.reshape(m // m0, m0, n // n0, n0).transpose(np.argsort(to_rows))
-    return in_blocks.ravel().view(np.uint8)
+    if core.out_dtype is DType.BF16:
+        for trip in range(0, len(left), k):
+            product = left[trip : trip + k].T @ right[trip : trip + k]
+            total = (total.astype(np.float32) + core.repeats * product).astype(out)
+    else:
+        product = left.T @ right if core.dtype.is_float else _integer_product(left, right)
+        if core.repeats != 1:
+            product *= core.repeats
+        total = (total + product).astype(out, copy=False)
+    return total.reshape(m // m0, m0, n // n0, n0).transpose(to_blocks).ravel().view(np.uint8)
+
+
+@lru_cache(maxsize=256)
+def _formats(core: CoreParameters) -> tuple[_Format, _Format]:
+    (m, n, k), (m0, n0, k0) = core.tile, core.block
+    order = core.blocks_by_column, core.kernel.is_block_float
+    return (
+        _Format(core.dtype, m, m0, k, k0, not core.a_transposed, *order),
+        _Format(core.dtype, n, n0, k, k0, core.b_transposed, *order),
+    )
 
 
 @lru_cache(maxsize=64)  # a broadcast gives several cores the same bytes
@@ -73,7 +93,7 @@ def _operand(tiles: _Tiles, form: _Format) -> NDArray[Any]:
     (rows, block_rows), (columns, block_columns) = axes if form.k_is_across else axes[::-1]
     down, across = rows // block_rows, columns // block_columns
     # A block's row moves as one item, which is several times faster than element by element.
-    items = np.frombuffer(tiles.data, f"V{block_columns * form.dtype.bytes}")
+    items = np.frombuffer(tiles.keep(), f"V{block_columns * form.dtype.bytes}")
     if form.blocks_by_column:
         stored = items.reshape(-1, across, down, block_rows).transpose(0, 2, 3, 1)
     else:

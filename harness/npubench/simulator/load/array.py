@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ from npubench.simulator.engine.state import (
 )
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.load.arithmetic import Bytes
-from npubench.simulator.load.behaviours import Cores
+from npubench.simulator.load.behaviours import Behaviour, Cores
 from npubench.simulator.load.register_file import RegisterFile
 from npubench.simulator.load.running import Action, RunningCore
 from npubench.simulator.load.streams import Streams
@@ -40,6 +40,19 @@ _JITTER = 3.0  # the most that a duration grows, as a multiple of itself
 # What numpy's calls cost a core, as work beyond the words.
 _TRIP_WORK = 1 << 10
 _OUTPUT_WORK = 1 << 15
+
+
+class _StandIn(NamedTuple):
+    """Views of what numpy needs of a core, since finding a field of a record is slow."""
+
+    tile: Tile
+    behaviour: Behaviour
+    a: Bytes  # its log, a row a trip
+    b: Bytes
+    outputs: Sequence[tuple[Bytes, Bytes]]  # each buffer, and the marks of its words as written
+    logged: NDArray[np.int64]
+    trip: NDArray[np.int64]
+    turn: NDArray[np.int64]  # of the output
 
 
 class Array:
@@ -66,6 +79,7 @@ class Array:
         self.streams = Streams(loaded, state, profile)
         self._set_up_locks()
         self.log = np.empty(self._set_up_cores(), np.uint32)
+        self._stand_ins = {FIRST_CORE + core_index(tile): self._stand_in(tile) for tile in cores}
         self.running = self._set_up_programs(programs)
         self.outputs_at_launch: dict[Tile, int] = {}  # the tiles that each core had given before
         self.first_inputs: dict[Tile, tuple[Bytes, Bytes] | None] = {}  # of cores put in here
@@ -101,30 +115,37 @@ class Array:
 
     def serve(self, agent: int) -> None:
         """Does what the engine cannot do for a core."""
-        if (tile := core_tile(agent)) in self.running:
-            self._hand_over(tile, self.running[tile].advance())
+        if agent in self._stand_ins:
+            self._compute(self._stand_ins[agent])
         else:
-            self._compute(tile)
+            tile = core_tile(agent)
+            self._hand_over(tile, self.running[tile].advance())
 
     def _hand_over(self, tile: Tile, actions: Sequence[Action]) -> None:
         core = self.state["cores"][core_index(tile)]
         core["actions"][: len(actions)], core["action_count"] = actions, len(actions)
 
-    def _compute(self, tile: Tile) -> None:
+    def _compute(self, core: _StandIn) -> None:
         """Works what a core has logged into its output buffer."""
-        core = self.state["cores"][core_index(tile)]
-        a, b, c = core["operands"]
-        logged = core["logged"]
-        left, right = (self.log[x["log"] :][: logged * x["words"]].view(np.uint8) for x in (a, b))
-        if self.first_inputs.get(tile, ()) is None:
-            self.first_inputs[tile] = left.copy(), right.copy()
-        start = c["addresses"][c["turn"]]
-        place = slice(start, start + c["words"])
-        output: NDArray[np.uint8] = self.state["memory"][place].view(np.uint8)
-        so_far = output if core["trip"] >= logged else None
-        output[:] = self.cores[tile].compute(left, right, so_far)
-        self.state["written"][place] = 1
-        core["logged"] = 0
+        logged = core.logged.item()
+        left, right = core.a[:logged].ravel(), core.b[:logged].ravel()
+        if self.first_inputs.get(core.tile, ()) is None:
+            self.first_inputs[core.tile] = left.copy(), right.copy()
+        output, written = core.outputs[core.turn.item()]
+        so_far = output if core.trip.item() >= logged else None
+        output[:] = core.behaviour.compute(left, right, so_far)
+        written[:], core.logged[0] = 1, 0
+
+    def _stand_in(self, tile: Tile) -> _StandIn:
+        core = self.state["cores"][core_index(tile) :][:1]
+        (a, b, c), batch = core["operands"][0], core["batch"].item()
+        logs = (self.log[x["log"] :][: batch * x["words"]] for x in (a, b))
+        places = (slice(start, start + c["words"]) for start in c["addresses"][: c["depth"]])
+        memory, written = self.state["memory"], self.state["written"]
+        left, right = (log.view(np.uint8).reshape(batch, WORD * len(log) // batch) for log in logs)
+        outputs = [(memory[place].view(np.uint8), written[place]) for place in places]
+        counters = core["logged"], core["trip"], core["operands"]["turn"][:, OUTPUT]
+        return _StandIn(tile, self.cores[tile], left, right, outputs, *counters)
 
     def _set_up_locks(self) -> None:
         locks = self.state["locks"]
