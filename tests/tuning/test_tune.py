@@ -4,6 +4,9 @@ import tomllib
 import pytest
 
 import npubench
+from npubench.backends.simulated import Simulator
+from npubench.matrix.plan import plan
+from npubench.toolchains.builtin import Builtin
 from npubench.tuning import search
 
 FIXED = {
@@ -125,3 +128,15 @@ def test_the_gain_of_another_layout_is_what_a_run_shows(cli, tmp_path):
     assert tiled < 0.9 * row
     assert f'With b_layout = "tiled", it would gain {1 - tiled / row:.1%}' in finished.out
     assert "no padding" in finished.out and "cut the search" not in finished.out
+
+
+@pytest.mark.parametrize("keys", [{"dtype": "i8", "tile": "16x16x16"}, {"device": "npu4"}])
+def test_a_search_gets_the_figures_of_a_design_whose_cores_are_followed_to_the_end(keys):
+    (group,) = plan({"workload": [{"shape": "128x128x256", "grid": "2x2", **keys}]}, {})
+    artifact = Builtin().build(group.cases[0])
+    quick, full = (
+        Simulator().machine(artifact, only_counts).time(artifact.argument_bytes)
+        for only_counts in (True, False)
+    )
+    assert (quick.core_check, full.core_check) == ("assumed", "sampled")
+    assert (quick.latency_us, quick.bank_conflicts) == (full.latency_us, full.bank_conflicts)

@@ -108,10 +108,17 @@ class Simulator:
             self._profiles[device] = select_profile(device, processor(), self.profile)
         return self._profiles[device]
 
-    def machine(self, artifact: Artifact) -> Machine:
+    def machine(self, artifact: Artifact, only_counts: bool = False) -> Machine:
         profile = self.profile_for(str(artifact.keys["device"]))
         binaries = artifact.xclbin, artifact.insts
-        return Machine(*binaries, profile, self.jitter, artifact.binding, self.execute_cores)
+        return Machine(
+            *binaries,
+            profile,
+            self.jitter,
+            artifact.binding,
+            self.execute_cores,
+            only_counts=only_counts,
+        )
 
     def _simulate(
         self, machine: Machine, artifact: Artifact, trials: Sequence[Trial], checker: Checker

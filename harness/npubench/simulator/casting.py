@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from operator import mod
 
 from npubench.npu.device import Tile
@@ -79,11 +80,16 @@ class Cast:
         return max(filter(None, counted), default=None)
 
 
+@lru_cache(maxsize=64)  # designs that differ in their DMA alone share it
+def _counted(tile: Tile, stage: Stage, guess: MatmulCore) -> Sample:
+    return Sample(tile, stage, guess, thorough=False)
+
+
 class Casting:
     """Offers the best cast that has not been ruled out."""
 
-    def __init__(self, binding: Binding | None, execute: bool):
-        self._binding, self._execute = binding, execute
+    def __init__(self, binding: Binding | None, execute: bool, only_counts: bool = False):
+        self._binding, self._execute, self._only_counts = binding, execute, only_counts
         self._not_sampled: NotSampledError | None = None
         self._cannot_run: CannotRunError | None = None
         self._cast: Cast | None = None
@@ -162,13 +168,15 @@ class Casting:
             place = tile if traits.knows_its_place else None
             stage = Stage(program, place, settings[tile], guess.operands, guess.operand_bytes)
             if (stage, guess) not in distinct:
-                distinct[stage, guess] = Sample(tile, stage, guess)
+                distinct[stage, guess] = (_counted if self._only_counts else Sample)(
+                    tile, stage, guess
+                )
             samples[tile] = distinct[stage, guess]
         behaviours = {tile: sample.behaviour for tile, sample in samples.items()}
         return Cast(
-            CoreCheck.SAMPLED,
+            CoreCheck.ASSUMED if self._only_counts else CoreCheck.SAMPLED,
             behaviours,
-            samples=samples,
+            samples={} if self._only_counts else samples,
             is_matmul=True,
             kernel_cycles=max(sample.kernel_cycles for sample in distinct.values()) or None,
             notes=self._wrong_keys(next(iter(behaviours.values()))),

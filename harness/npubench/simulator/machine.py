@@ -104,7 +104,8 @@ class Machine:
     With a `jitter` seed every duration is stretched at random, which shakes out races. A `binding`
     says what another compiler's cores are meant to compute. A matmul's cores are sampled, unless
     `execute_cores` is set, and any others are executed. Unless it `restarts` them, cores whose
-    programs have ended stay so.
+    programs have ended stay so. One that `only_counts` takes a matmul's cycles from its first
+    tiles, and assumes that the code does right after those.
     """
 
     def __init__(
@@ -116,6 +117,7 @@ class Machine:
         binding: Binding | None = None,
         execute_cores: bool = False,
         restarts: bool = True,
+        only_counts: bool = False,
     ):
         header, self._operations = txn.decode(insts)
         self._device = header.device
@@ -129,7 +131,7 @@ class Machine:
             raise LimitError(f"the xclbin passes the simulator's limit of {COLUMNS} columns")
         self._columns = partition.columns
         self._commands = cdo.decode(pdi.unwrap(partition.pdi))
-        self._jitter, self._casting = jitter, Casting(binding, execute_cores)
+        self._jitter, self._casting = jitter, Casting(binding, execute_cores, only_counts)
         self.profile = profile or default_profile(self._device.name)
         self._array: Array | None = None
         self._launches = 0  # since the design was loaded
@@ -311,16 +313,17 @@ def warm_up(cores: bool = False) -> None:
 def _run_to_the_end(array: Array, work: Work) -> NDArray[np.void]:
     """Gives the timeline, in which a channel's spans name its BDs."""
     state, spans, span_count = array.state, [], 0
+    culprit = array.states["culprit"]
     while True:
         stop = Stop(run(array.states, *work))
-        if state["span_count"]:
+        if work.timeline.size and state["span_count"]:
             spans.append(work.timeline[: state["span_count"]].copy())
             span_count += state["span_count"]
             state["span_count"] = 0
             if span_count > MAX_SPANS:
                 raise LimitError(f"the timeline passes the simulator's limit of {MAX_SPANS} spans")
         if stop is Stop.CORE:
-            array.serve(int(state["culprit"]))
+            array.serve(culprit.item())
         elif stop is Stop.QUIET and state["ended_at"] < 0:
             raise Diagnosis(array, work).deadlock()
         elif stop is Stop.QUIET:

@@ -81,7 +81,8 @@ class Scorer:
         if not self.has_time():
             return None
         try:
-            launch = self._simulator.machine(built.artifact).time(built.artifact.argument_bytes)
+            machine = self._simulator.machine(built.artifact, only_counts=True)
+            launch = machine.time(built.artifact.argument_bytes)
         except SimulationError:
             return None
         figures = asdict(built.counts) | {name: getattr(launch, name) for name in SIMULATED}

@@ -10,6 +10,7 @@ from npubench.simulator.engine.jit import Record, compiled
 from npubench.simulator.engine.state import CHUNK_WORDS, Stop, Work
 
 _VECTOR_WORDS = 16  # a shorter run does not repay the set-up of a vectorised loop
+_ONE, _TWO, _THREE = np.uint64(1), np.uint64(2), np.uint64(3)
 
 
 @compiled
@@ -30,6 +31,22 @@ def copy_words(target: NDArray[Any], to: int, source: NDArray[Any], start: int, 
 
 
 @compiled
+def _copy_rows(
+    target: Any, to: int, to_step: int, source: Any, start: int, step: int, rows: int, words: int
+) -> None:
+    """Rows of 2 or 4 words. Reading all of one before writing any makes it a single move."""
+    for row in range(rows):
+        here, there = np.uint64(to + row * to_step), np.uint64(start + row * step)
+        first, second = source[there], source[there + _ONE]
+        if words == 2:
+            target[here], target[here + _ONE] = first, second
+        else:
+            third, fourth = source[there + _TWO], source[there + _THREE]
+            target[here], target[here + _ONE] = first, second
+            target[here + _TWO], target[here + _THREE] = third, fourth
+
+
+@compiled
 def _walk(state: Record, work: Work, agent: int, position: int, count: int, reading: bool) -> None:
     """Reads words into the chunk, or writes them from it."""
     channel = state.channels[agent]
@@ -38,11 +55,21 @@ def _walk(state: Record, work: Work, agent: int, position: int, count: int, read
     chunk = state.chunk[:]
     tracks = not (descriptor.in_host or descriptor.tracked)
     wrap0, step0 = descriptor.wrap0, descriptor.step0
+    moves_blocks = step0 == 1 and (wrap0 == 2 or wrap0 == 4) and not tracks  # as a kernel's are
     done = 0
     while done < count:
         row, index0 = divmod(position + done, wrap0)
         row_start = channel.address + word_at(descriptor, row * wrap0)
-        for _ in range(descriptor.wrap1 - row % descriptor.wrap1):
+        rows = descriptor.wrap1 - row % descriptor.wrap1
+        if moves_blocks and not index0 and count - done >= wrap0:
+            rows = min(rows, (count - done) // wrap0)
+            if reading:
+                _copy_rows(chunk, done, wrap0, memory, row_start, descriptor.step1, rows, wrap0)
+            else:
+                _copy_rows(memory, row_start, descriptor.step1, chunk, done, wrap0, rows, wrap0)
+            done += rows * wrap0
+            continue
+        for _ in range(rows):
             words = min(wrap0 - index0, count - done)
             start = row_start + index0 * step0
             if step0 != 1 or words < _VECTOR_WORDS:

@@ -33,10 +33,10 @@ class Sample:
     Random inputs on which all arithmetic is exact tell the layout, the trips and the cycles.
     """
 
-    def __init__(self, tile: Tile, stage: Stage, guess: MatmulCore):
+    def __init__(self, tile: Tile, stage: Stage, guess: MatmulCore, thorough: bool = True):
         self.tile, self._stage = tile, stage
         self.wants_inputs = True
-        rehearsal = self._rehearsal = Rehearsal(stage, _probes(guess), _THOROUGH_BUNDLES)
+        rehearsal = self._rehearsal = Rehearsal(stage, _probes(guess), _THOROUGH_BUNDLES * thorough)
         self._products = rehearsal.products()
         with self._blamed():
             lap = list(islice(self._products, len(stage.operands[OUTPUT].addresses)))
