@@ -2,7 +2,7 @@
 
     python benchmarks/defaults.py [EVERY]
 
-It times every default, and tunes every case, or with EVERY only each EVERY-th of them.
+It times every default, and tunes every case, or with EVERY a random one in EVERY.
 It exits with 1 if a bound is missed.
 """
 
@@ -11,6 +11,7 @@ import tomllib
 from importlib.resources import files
 from itertools import permutations, product
 from operator import le
+from random import Random
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
@@ -73,7 +74,9 @@ def main(every=1):
             f"A smaller shape takes at most {inversion:.3f} of a larger one's time: {where}",
             flush=True,
         )
-        ratios = [against_tune(case, results) for case in all_cases[::every]]
+        # A fixed step through the cases could meet only one device or type.
+        chosen = Random(0).sample(all_cases, -(-len(all_cases) // every))
+        ratios = [against_tune(case, results) for case in chosen]
     mean, worst = geometric_mean(ratios), max(ratios)
     print(
         f"Default over tuned, in {len(ratios)} of {len(all_cases)} cases: "

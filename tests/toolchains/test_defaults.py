@@ -52,6 +52,11 @@ def test_a_batch_is_spread_over_the_columns():
     assert latency_us(design) < 0.5 * latency_us(compile_design(ATTENTION, NPU4))
 
 
+def test_a_batch_that_no_number_of_columns_divides_meets_no_cliff():
+    prime, even = (compile_with_defaults(replace(ATTENTION, batch=n), NPU4) for n in (31, 32))
+    assert latency_us(prime) < 1.15 * latency_us(even)
+
+
 def test_strategies_share_a_plan_and_given_keys_stay():
     chosen = compile_with_defaults(vector(8192), NPU4).options
     for keys in ({"chain_bds": True}, {"kernel_repeats": 0}, {"depth_ab": 1}):

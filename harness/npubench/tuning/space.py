@@ -10,7 +10,7 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from npubench.compiler.matmul.plan import round_up
+from npubench.compiler.matmul.plan import round_up, useful_groups
 from npubench.compiler.pattern import divisors
 from npubench.matrix.case import Case
 from npubench.matrix.keys import COMPILER_KEYS, Keys, applicable_keys
@@ -120,7 +120,7 @@ def _ladders(case: Case) -> dict[str, Sequence[Any]]:
     batch = prod(case.workload.operation.shape[:-3])
     geometry: dict[str, dict[str, Sequence[Any]]] = {
         "grid": {"rows": range(1, CORE_ROWS + 1), "cols": columns},
-        "batch_groups": {"batch_groups": [n for n in columns if batch % n == 0]},
+        "batch_groups": {"batch_groups": useful_groups(batch, len(columns))},
         "columns": {"columns": columns},
         "tile": dict.fromkeys("mnk", _TILES),
         "l2_m": {"l2_m": _ROUNDS},

@@ -131,8 +131,8 @@ def _check_keys(matmul: Matmul, asked: Options) -> None:
 def _check_groups(matmul: Matmul, asked: Options) -> None:
     groups, batch = asked.batch_groups or 1, matmul.batch or 1
     rows, columns = asked.grid or (1, groups)
-    if batch % groups:
-        raise IllegalError(f"batch_groups = {groups} does not divide a batch of {batch}")
+    if groups > batch:
+        raise IllegalError(f"batch_groups = {groups} is more than the batch of {batch}")
     if columns % groups:
         raise IllegalError(f"batch_groups = {groups} does not divide the grid's {columns} columns")
     if rows > _most_columns(asked):

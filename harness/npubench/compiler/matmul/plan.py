@@ -54,7 +54,8 @@ class MatmulPlan:
     def padded(self) -> Matmul:
         sizes = zip(self.matmul.shape[-3:], self.l2_block, strict=True)
         m, n, k = (round_up(size, block) for size, block in sizes)
-        return replace(self.matmul, m=m, n=n, k=k)
+        batch = self.matmul.batch and round_up(self.matmul.batch, self.groups)
+        return replace(self.matmul, m=m, n=n, k=k, batch=batch)
 
     @property
     def options(self) -> Options:
@@ -78,6 +79,13 @@ class MatmulPlan:
     def storage(self) -> tuple[Storage, ...]:
         layouts = self.asked.a_layout, self.asked.b_layout, self.asked.c_layout
         return self.matmul.storage(self.padded, self.tile, layouts)
+
+
+def useful_groups(batch: int, columns: int) -> list[int]:
+    """Those that divide the batch, and beyond them those whose padding buys a smaller share."""
+    dividing = [groups for groups in range(1, columns + 1) if batch % groups == 0]
+    beyond = range(dividing[-1] + 1, columns + 1)
+    return dividing + [groups for groups in beyond if batch // -groups != batch // (1 - groups)]
 
 
 def round_up(size: int, unit: int) -> int:

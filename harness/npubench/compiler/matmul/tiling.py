@@ -77,7 +77,7 @@ class _Tiler:
     def __init__(self, plan: MatmulPlan):
         self.plan = plan
         self.rows, self.columns = plan.grid
-        self.batch = (plan.matmul.batch or 1) // plan.groups  # of one group
+        self.batch = (plan.padded.batch or 1) // plan.groups  # of one group
         self.lefts = [group * max(plan.grid) for group in range(plan.groups)]
         self.tile = dict(zip("mnk", plan.tile, strict=True))
         self.rounds = dict(zip("mn", plan.rounds, strict=True))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.compiler.matmul.plan import MatmulPlan, round_up
+from npubench.compiler.matmul.plan import MatmulPlan, round_up, useful_groups
 from npubench.compiler.options import Options
 from npubench.npu.device import DEVICES, RESOURCES, Kind
 from npubench.npu.kernels import block_shape
@@ -114,9 +114,10 @@ def l2_blocks(plan: MatmulPlan) -> Plans:
 def _grids(matmul: Matmul, asked: Options) -> Iterator[tuple[int, range, range]]:
     """Groups, with the rows and the columns that one of them may have."""
     device = DEVICES[asked.device]
-    for groups in [asked.batch_groups] if asked.batch_groups else range(1, device.columns + 1):
+    useful = useful_groups(matmul.batch or 1, device.columns)
+    for groups in [asked.batch_groups] if asked.batch_groups else useful:
         most = device.columns // groups
-        if (matmul.batch or 1) % groups or not most:
+        if not most:
             continue
         if not asked.grid:
             yield groups, range(1, min(device.core_rows, most) + 1), range(1, most + 1)

@@ -63,6 +63,7 @@ def _best_plans(matmul: Matmul, asked: Options) -> tuple[MatmulPlan, ...]:
 
     def cost(plans: Plans) -> Numbers:
         pads_more = np.prod(plans.padded(matmul), axis=0) > np.prod(plain.padded.shape[-3:])
+        pads_more |= -(matmul.batch or 1) % plans.groups > -(matmul.batch or 1) % plain.groups
         latency_us = estimate_us(plans, matmul, layouts, plain.kernel, profile)
         cores = plans.groups * plans.rows * plans.columns
         return np.asarray(latency_us * np.where(pads_more, _MORE_PADDING, 1) / cores**_SPREAD)

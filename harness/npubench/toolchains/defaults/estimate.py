@@ -170,7 +170,7 @@ def _loops(plans: Plans, matmul: Matmul, operand: int, tiled: bool) -> tuple[lis
         (np.where(kept & (operand == 1), 1, plans.rounds_m), plans.rows * step["m"]),
         tuple(np.where(is_m_inside, along_m, along_n)),
         tuple(np.where(is_m_inside, along_n, along_m)),
-        ((matmul.batch or 1) / plans.groups, whole[down] * pitch),
+        (np.ceil((matmul.batch or 1) / plans.groups), whole[down] * pitch),
     ]
     fills = np.prod([trips for trips, _ in outside], axis=0)
     if operand == 1:  # a fill that is kept holds every round
