@@ -40,7 +40,7 @@ def test_every_import_is_a_dependency():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name
                 imported.add(module.partition(".")[0])
-    declared = {re.split("[<>=]", line)[0] for line in PYPROJECT["project"]["dependencies"]}
+    declared = {re.split("[<>=!]", line)[0] for line in PYPROJECT["project"]["dependencies"]}
     providers = packages_distributions()
     missing = {
         module

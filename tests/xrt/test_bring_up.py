@@ -30,12 +30,18 @@ def pytest_hw(pytestconfig, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("device", ["npu1", "npu4"])
-def test_the_ladder_passes(virtual_npu, pytest_hw, results, device):
-    done = pytest_hw(virtual_npu(device), "--require-hw", f"--npu-results={results}")
-    assert done.returncode == 0, done.stdout
+def test_the_ladder_passes(cli, python, pytestconfig, tmp_path, results, device):
+    flags = "--hw", "--require-hw", f"--xrt-python={python}", f"--npu-results={results}"
+    tidy = "-pno:cacheprovider", f"--basetemp={tmp_path / 'inner'}"
+    command = "env", "-C", pytestconfig.rootpath, sys.executable, "-m", "pytest", *flags, *tidy
+    saving = "sh", "-c", '"$@" > printed', "sh"
+    status = cli("emulate", f"--device={device}", "--", *saving, *command).status
+    printed = (tmp_path / "printed").read_text()
+    assert (status, "NOTHING RAN ON AN NPU" in printed) == (0, True), printed
     rows = pd.read_parquet(results)
     assert set(zip(rows.status, rows.backend, rows.device, strict=True)) == {("ok", "xrt", device)}
-    assert list(rows.op.unique()) == ["copy", "pack", "unpack", "matmul"]
+    assert set(rows.latency_source) == {"model"}
+    assert list(rows.op.unique()) == ["copy", "pack", "unpack", "matmul", "dispatch"]
     assert list(rows.grid.dropna().unique()) == ["1x1", {"npu1": "4x4", "npu4": "4x8"}[device]]
 
 

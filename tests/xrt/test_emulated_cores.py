@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def test_cores_without_code_do_not_pass(cli, python):
 
 
 INSIDE = """
-import sys, numpy as np, npubench, pytest
+import sys, numpy as np, npubench
 from npubench.toolchains import builtin
 
 builtin.find_peano = lambda: None
@@ -89,22 +90,17 @@ npubench.run({"workload": [{"shape": "50x70x90", "dtype": ["bf16", "i8"]}]}, **f
 with npubench.load(*sys.argv[2:]) as design:
     result = design.launch(np.ones(64, "i4"), np.ones(64, "i4"), **flags)
 assert (result.backend, result.latency_source) == ("xrt", "model")
-sys.stdout = open("printed", "w", buffering=1)
-flags = ["--hw", "--require-hw", f"--xrt-python={sys.argv[1]}", "--npu-results=tested"]
-sys.exit(pytest.main([*flags, "test_one.py"]))
 """
 
 
 @both_devices
 def test_without_peano_our_matmuls_run_from_their_code_and_no_row_is_measured(cli, python, device):
     folder = compiled(cli, "op=copy", "shape=64", f"device={device}")
-    Path("test_one.py").write_text("def test_copy(npu_run):\n    npu_run(op='copy', shape=64)\n")
     inside = sys.executable, "-c", INSIDE, python, folder / "design.xclbin", folder / "insts.bin"
     assert cli("emulate", f"--device={device}", "--results=outer", "--", *inside).status == 0
-    assert "NOTHING RAN ON AN NPU" in Path("printed").read_text()
 
     rows, outer = pd.read_parquet("results"), pd.read_parquet("outer")
-    for each in (rows, outer, pd.read_parquet("tested")):
+    for each in (rows, outer):
         found = zip(each.status, each.backend, each.latency_source, each.device, strict=True)
         assert set(found) == {("ok", "xrt", "model", device)}
     assert (set(rows.kernel), rows.checks.tolist()) == ({"native"}, [2, 2])
@@ -112,3 +108,14 @@ def test_without_peano_our_matmuls_run_from_their_code_and_no_row_is_measured(cl
     matrix = {"workload": [{"shape": "50x70x90", "dtype": ["bf16", "i8"], "device": device}]}
     simulated = npubench.run(matrix, backend="sim", results="simulated")
     assert sorted(rows.latency_us) == sorted(simulated.latency_us)
+
+
+@both_devices
+def test_both_hosts_of_a_bundle_pass_without_npubench(cli, xrt, python, device):
+    folder = compiled(cli, "shape=50x70x90", "dtype=bf16", "b_layout=tiled", f"device={device}")
+    assert subprocess.run([python, "-c", "import npubench"], capture_output=True).returncode == 1
+    building = [xrt / "usr/bin/c++", "-std=c++17", "host.cpp", "-o", "host", "-lxrt_coreutil"]
+    subprocess.run([*building, "-luuid"], cwd=folder, check=True)
+    for host in ([python, folder / "host.py"], [folder / "host"]):
+        done = cli("emulate", f"--device={device}", "--", *host)
+        assert (done.status, "executed" in done.err, "warning" in done.err) == (0, True, False)
