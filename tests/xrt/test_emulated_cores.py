@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,9 @@ import pytest
 import npubench
 from npubench.npu import cdo, pdi, xclbin
 from npubench.npu.access import MaskWrite, Write
+from npubench.npu.isa import assemble
 from npubench.npu.registers import Role, locate
+from tests import bring_up
 from tests.xrt.conftest import HOSTS
 
 PUBLIC = Path(os.environ.get("NPUBENCH_PUBLIC_BINARIES", "absent"))
@@ -80,13 +84,14 @@ def test_cores_without_code_do_not_pass(cli, python):
     assert (done.status, "its cores hold no program" in done.err) == (1, True)
 
 
-INSIDE = """
+MATMULS = {"shape": "50x70x90", "dtype": ["bf16", "i8"], "kernel": "native"}
+INSIDE = f"""
 import sys, numpy as np, npubench
 from npubench.toolchains import builtin
 
 builtin.find_peano = lambda: None
-flags = {"backend": "xrt", "xrt_python": sys.argv[1]}
-npubench.run({"workload": [{"shape": "50x70x90", "dtype": ["bf16", "i8"]}]}, **flags)
+flags = dict(backend="xrt", xrt_python=sys.argv[1])
+npubench.run(dict(workload=[{MATMULS}]), **flags)
 with npubench.load(*sys.argv[2:]) as design:
     result = design.launch(np.ones(64, "i4"), np.ones(64, "i4"), **flags)
 assert (result.backend, result.latency_source) == ("xrt", "model")
@@ -105,7 +110,7 @@ def test_without_peano_our_matmuls_run_from_their_code_and_no_row_is_measured(cl
         assert set(found) == {("ok", "xrt", "model", device)}
     assert (set(rows.kernel), rows.checks.tolist()) == ({"native"}, [2, 2])
     assert outer.core_check[:2].tolist() == rows.core_check.tolist() == ["executed"] * 2
-    matrix = {"workload": [{"shape": "50x70x90", "dtype": ["bf16", "i8"], "device": device}]}
+    matrix = {"workload": [{**MATMULS, "device": device}]}
     simulated = npubench.run(matrix, backend="sim", results="simulated")
     assert sorted(rows.latency_us) == sorted(simulated.latency_us)
 
@@ -119,3 +124,45 @@ def test_both_hosts_of_a_bundle_pass_without_npubench(cli, xrt, python, device):
     for host in ([python, folder / "host.py"], [folder / "host"]):
         done = cli("emulate", f"--device={device}", "--", *host)
         assert (done.status, "executed" in done.err, "warning" in done.err) == (0, True, False)
+
+
+def test_cores_that_have_ended_hang_the_next_launch_of_their_context(emulate, monkeypatch):
+    monkeypatch.setattr(
+        bring_up, "assemble", lambda isa, text: assemble(isa, text.replace("j #0", "done"))
+    )
+    bring_up.copy_through_a_core("npu1", Path())
+    done = emulate("""
+        design = Design("copy.xclbin", "copy.insts")
+        buffers = buffer(DATA), buffer(DATA), buffer(ZEROS)
+        assert design.run(*buffers) == COMPLETED and read(buffers[2]) == DATA
+        assert design.run(*buffers) == STATES.ERT_CMD_STATE_TIMEOUT
+        assert design.run(*buffers) == COMPLETED
+    """)
+    assert (done.status, "has ended its program" in done.err) == (0, True), done.err
+
+
+ENDLESS = """
+from usual import *
+design, buffers = Design(*sys.argv[1:]), [buffer(bytes(1 << 20)) for _ in range(3)]
+run = design.start(*buffers)
+try:
+    print("started", flush=True)
+    run.wait()
+finally:
+    run.wait()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_does_not_wait_for_a_long_simulation(cli, python, number):
+    folder = compiled(cli, "shape=256x256x256", "grid=1x1", "kernel_repeats=50000")
+    host = python, "-c", ENDLESS, folder / "design.xclbin", folder / "insts.bin"
+    command = sys.executable, "-m", "npubench", "emulate", "--", *host
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(1)
+            process.send_signal(number)
+            assert process.wait(60) == 128 + number
+        finally:
+            process.kill()

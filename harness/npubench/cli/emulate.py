@@ -64,7 +64,8 @@ def command(
     if results and entries:
         from npubench.run.emulation import save_rows
 
-        _log.warning("Saved as run %s in %s", save_rows(entries, words, timing, results), results)
+        run_id = save_rows(entries, words, status, timing, results)
+        _log.warning("Saved as run %s in %s", run_id, results)
     if timeline:
         write_timeline(timeline, firmware.journal.timelines())
     raise Exit(status)

@@ -4,6 +4,7 @@ import hashlib
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,7 +22,7 @@ _TOOLCHAIN = "prebuilt"
 
 
 def save_rows(
-    entries: Sequence[Entry], command: Sequence[str], profile: Profile, results: Path
+    entries: Sequence[Entry], command: Sequence[str], status: int, profile: Profile, results: Path
 ) -> str:
     """Gives the run's id."""
     by_design: dict[Launched, list[Entry]] = defaultdict(list)
@@ -30,12 +31,14 @@ def save_rows(
     run_id, typed = new_run_id(), printable_line(shlex.join(command))
     with RunWriter(results, run_id) as writer:
         for launches in by_design.values():
-            writer.append(_row(launches, run_id, typed, profile, len(by_design)).cells())
+            row = _row(launches, run_id, typed, profile)
+            detail = f"{row.detail}\nthe command ended with status {status}"
+            writer.append(replace(row, detail=detail, planned_cases=len(by_design)).cells())
         writer.mark_finished()
     return run_id
 
 
-def _row(launches: Sequence[Entry], run_id: str, typed: str, profile: Profile, total: int) -> Row:
+def _row(launches: Sequence[Entry], run_id: str, typed: str, profile: Profile) -> Row:
     """A design is known by its command and its turn, so it keeps its history when it is rebuilt."""
     first, design = launches[0], launches[0].design
     failed = next((entry for entry in launches if entry.status is not Status.OK), None)
@@ -61,7 +64,6 @@ def _row(launches: Sequence[Entry], run_id: str, typed: str, profile: Profile, t
         counts=design.counts,
         binary_hash=design.digest,
         command=f"npubench emulate --device {profile.device} -- {typed}",
-        planned_cases=total,
         **figures,
         **provenance(),
     )

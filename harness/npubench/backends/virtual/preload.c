@@ -103,6 +103,12 @@ char *realpath(const char *path, char *out) {
   return resolved;
 }
 
+/* What a fortified build of XRT calls instead. */
+int __open_2(const char *path, int flags) { return open(path, flags); }
+char *__realpath_chk(const char *path, char *out, size_t size) {
+  return size < PATH_MAX ? (abort(), NULL) : realpath(path, out);
+}
+
 /* Locking the heap would need more than the usual memlock limit. */
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
   if (flags & MAP_LOCKED && is_node(fd)) flags &= ~MAP_LOCKED;
