@@ -59,7 +59,8 @@ def numbers(op):
 def test_xclbinutil_reads_our_xclbin(design, tool):
     dumps = [f"--dump-section={name}:JSON:{name}.json" for name in ("AIE_PARTITION", "IP_LAYOUT")]
     info = tool("xclbinutil", "--input", "design.xclbin", "--info", *dumps)
-    assert all(section.name in info for section in xclbin.Section)
+    written = xclbin.read_sections((design / "design.xclbin").read_bytes())
+    assert [kind for kind in written if xclbin.Section(kind).name not in info] == []
     assert "MLIR_AIE:MLIRAIE" in (design / "IP_LAYOUT.json").read_text()
     theirs = json.loads((design / "AIE_PARTITION.json").read_text())["aie_partition"]
     ours = xclbin.decode((design / "design.xclbin").read_bytes())
