@@ -5,6 +5,10 @@ PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8
 XRT := build/xrt
 ACTIONLINT := build/actionlint
 
+# pip would spend most of its time on the bytecode of modules that nothing imports. So Python
+# compiles each module when it is first imported, and must be free to keep it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: bench test test-all test-bounds test-xrt lint lint-workflows gate baseline
 
 bench: $(VENV)/.installed
@@ -50,7 +54,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable .
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip

@@ -1,4 +1,4 @@
-"""How fast the simulator is, as ratios taken in one run on one thread."""
+"""How the simulator's processor time and memory grow with a matmul, on one thread."""
 
 import resource
 import subprocess
@@ -16,13 +16,13 @@ from npubench.simulator.machine import warm_up
 from npubench.toolchains.builtin import Builtin
 from npubench.workloads.trials import make_trials
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 def seconds(function, *arguments):
-    start = time.perf_counter()
+    start = time.process_time()
     result = function(*arguments)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def build(device, shape):
@@ -39,21 +39,6 @@ def simulate(artifact, trial):
     checker.judge(trial, buffers.__getitem__)
     assert checker.outcome().status == "ok"
     return launch
-
-
-def against_numpy(device):
-    case, artifact = build(device, "2048x2048x2048")
-    trial = make_trials(case.workload, seed=0)[0]
-    a, b = (operand.astype(np.float32) for operand in trial.inputs)
-    # In turns, so that a busy machine slows both alike.
-    rounds = [
-        (seconds(np.matmul, a, b)[0], seconds(simulate, artifact, trial)[0]) for _ in range(ROUNDS)
-    ]
-    product, simulation = map(min, zip(*rounds, strict=True))
-    print(
-        f"{device}: 2048 cubed, moved and checked, takes {simulation:.2f} s: "
-        f"{simulation / product:.1f} times numpy's f32 product"
-    )
 
 
 def scaling(device):
@@ -82,11 +67,11 @@ def timing_only(device):
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        warm_up()
+        warm_up(cores=True)
         with threadpool_limits(1):
             globals()[sys.argv[1]](sys.argv[2])
     else:
         # Each in a process of its own, so that its peak memory is its own.
-        for measure in (against_numpy, scaling, timing_only):
+        for measure in (scaling, timing_only):
             for name in DEVICES:
                 subprocess.run([sys.executable, __file__, measure.__name__, name], check=True)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -81,6 +82,17 @@ def test_refusals_come_before_any_work(cli, arguments, status, cause):
     assert (done.status, done.out) == (status, "")
     assert cause in done.err
     assert [path.name for path in Path().iterdir()] == ["a_file"]
+
+
+@pytest.mark.slow
+def test_a_run_imports_only_what_it_needs_and_ends_with_all_its_output(tmp_path):
+    run = ["run", "none", "--set=op=copy", "--set=shape=64", "--backend=sim", "--no-cache"]
+    command = [sys.executable, "-X", "importtime", "-m", "npubench", *run]
+    buffered = {**os.environ, "PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=buffered)
+    assert (done.returncode, "1 ok. Saved" in done.stdout) == (0, True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert not imported & {"numba", "scipy", "plotly", "jinja2", "elftools"}
 
 
 def test_help_imports_no_heavy_library():

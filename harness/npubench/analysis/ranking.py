@@ -40,8 +40,9 @@ class Entry:
 
 
 def records(frame: pd.DataFrame) -> list[Record]:
-    cells = frame.astype(object).where(frame.notna(), None)
-    return [{str(column): cell for column, cell in row.items()} for row in cells.to_dict("records")]
+    names, cells = [*map(str, frame.columns)], frame.to_numpy(object, copy=True)
+    cells[pd.isna(cells)] = None
+    return [dict(zip(names, row, strict=True)) for row in cells.tolist()]
 
 
 def operation_title(row: Record) -> str:

@@ -3,11 +3,13 @@
 Each imports the library only once it is called, so that `--help` answers at once.
 """
 
+import atexit
 import gc
 import logging
 import os
 import pkgutil
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import typer
@@ -41,8 +43,31 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit."""
-    if arguments is None:  # the process is ours
-        gc.set_threshold(_ALLOCATIONS)
+    if arguments is not None:
+        return _run(arguments)
+    gc.set_threshold(_ALLOCATIONS)
+    status: list[int] = []
+    atexit.register(_leave, status)  # so it comes after the handlers of all that a command starts
+    try:
+        _run(None)
+    except SystemExit as stop:
+        status += [stop.code] if isinstance(stop.code, int) else []
+        if stop.code == _INTERRUPTED:
+            # The rows are saved, and Python would wait for every thread to finish its simulation.
+            _leave(status)
+        raise
+
+
+def _leave(status: list[int]) -> None:
+    """Taking every module apart would add a fifth to a short command."""
+    if status:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(BrokenPipeError):
+                stream.flush()
+        os._exit(*status)
+
+
+def _run(arguments: list[str] | None) -> None:
     log, notices = logging.getLogger("npubench"), _Notices()
     log.addHandler(notices)
     log.propagate = False  # IREE gives the root logger a handler, which would repeat each notice
@@ -51,12 +76,6 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, OSError, UnavailableError) as error:
         log.error("error: %s", error)
         sys.exit(3 if isinstance(error, UnavailableError) else 2)
-    except SystemExit as stop:
-        if stop.code == _INTERRUPTED and arguments is None:
-            # The rows are saved, and Python would wait for every thread to finish its simulation.
-            sys.stdout.flush()
-            os._exit(_INTERRUPTED)
-        raise
     finally:
         log.removeHandler(notices)
         log.propagate = True

@@ -17,7 +17,6 @@ from npubench.npu.core import PROGRAM_OFFSET
 from npubench.npu.device import split_address
 from npubench.npu.errors import FormatError
 from npubench.npu.parameters import CoreParameters
-from npubench.npu.stream_files import control_stream, holds_sequence
 from npubench.npu.xclbin import Partition
 from npubench.workloads.operations import Computation, Opaque
 
@@ -79,6 +78,8 @@ def read_binaries(xclbin_path: str, insts_path: str) -> Binaries:
 
 
 def _for_a_known_device(data: bytes) -> tuple[bytes, bool]:
+    from npubench.npu.stream_files import control_stream, holds_sequence  # elftools is slow
+
     stream = control_stream(data)
     _ = txn.decode_header(stream).device
     return stream, holds_sequence(data)

@@ -7,8 +7,8 @@ never overlap, so no time that one of them records includes another's work.
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from os import fspath
@@ -136,6 +136,7 @@ class Executor:
         )
         self.settings, self.toolchains = settings, Toolchains()
         self.backends = backends or Backends(settings.backend, simulator, settings.xrt)
+        self._foreseen: dict[Workload, Future[list[Trial]]] = {}
         with blame("--device"):
             self._device = settings.device and KEYS["device"].kind.parse(settings.device)
 
@@ -188,6 +189,16 @@ class Executor:
                     batch.add(variant, built, memory)
             if batch.size:
                 yield from self._launch(batch, announce)
+
+    @contextmanager
+    def foreseeing(self, workload: Workload) -> Iterator[None]:
+        """While the block does work that nobody times, computes references for the next `run`."""
+        pool, self._foreseen = ThreadPoolExecutor(1), {}
+        if footprint(workload, 0, self.settings.repeat_check).total < free_memory() // 2:
+            self._foreseen[workload] = pool.submit(self._trials, workload)
+        pool.shutdown(wait=False)
+        yield
+        wait(self._foreseen.values())
 
     def _variants(self, group: Group, announce: Announce) -> Iterator[_Variant]:
         is_cached = bool(self._trials_key(group.cases[0].workload))
@@ -270,7 +281,10 @@ class Executor:
     ) -> dict[Workload, Future[list[Trial]]]:
         pool = ThreadPoolExecutor(jobs)
         try:
-            futures = {workload: pool.submit(self._trials, workload) for workload in batch.launches}
+            futures = {
+                workload: self._foreseen.get(workload) or pool.submit(self._trials, workload)
+                for workload in batch.launches
+            }
             if simulated := [each for each in futures if batch.case_ids(each, is_npu=False)]:
                 announce(self.backends.simulator.preparation)
                 self.backends.simulator.prepare(any(w.operation.uses_cores for w in simulated))

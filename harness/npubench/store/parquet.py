@@ -11,7 +11,12 @@ import pyarrow.parquet as pq
 
 def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     pq.write_table(
-        table, file, compression="zstd", write_page_checksum=True, write_statistics=False
+        table,
+        file,
+        compression="zstd",
+        use_dictionary=len(table) > 1,
+        write_page_checksum=True,
+        write_statistics=False,
     )
 
 

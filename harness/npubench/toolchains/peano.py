@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from npubench.cache import cached
 from npubench.errors import UnavailableError
 from npubench.npu.core import CoreProgram
-from npubench.npu.core_elf import read_program
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
@@ -123,6 +122,8 @@ def core_program(peano: Peano, device: str, core: CoreParameters) -> CoreProgram
         raise UnavailableError(
             f"the {kernel} kernel for {dtype} on {device} exists only in the simulator"
         )
+    from npubench.npu.core_elf import read_program  # elftools is slow to import
+
     target = f"--target={DEVICES[device].peano_target}"
     arguments = [target, *_FLAGS, *definitions(core)]
     files = sources()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import asdict, dataclass, fields
 from math import inf, prod
 from typing import Any
@@ -12,6 +12,7 @@ from npubench.matrix.case import Case
 from npubench.matrix.keys import Keys
 from npubench.npu.counts import Counts
 from npubench.simulator.errors import SimulationError
+from npubench.simulator.machine import FirstLaunch, Machine
 from npubench.toolchains.building import Built, Toolchains, build
 
 COUNTED = tuple(field.name for field in fields(Counts))
@@ -61,8 +62,8 @@ class Scorer:
                 pending.append((result.case, result.keys, launch))
                 if launch not in self._by_launch and launch not in timings:
                     self.effort += timing
-                    timings[launch] = self._pool.submit(self._figures, result)
-        self._by_launch |= {launch: future.result() for launch, future in timings.items()}
+                    timings[launch] = self._start_timing(result)
+        self._by_launch |= {key: each.result() if each else None for key, each in timings.items()}
         for case, keys, launch in pending:
             if score := self._by_launch[launch]:
                 self.by_case[case.case_id] = Scored(case, keys, launch, score)
@@ -77,12 +78,22 @@ class Scorer:
         """To be called once the listed cases are scored, none of which is ever passed over."""
         self._effort_limit = _MOST_EFFORT * max(1.0, self.effort / len(self.by_case))
 
-    def _figures(self, built: Built) -> tuple[float, ...] | None:
+    def _start_timing(self, built: Built) -> Future[tuple[float, ...] | None] | None:
+        """Only the engine runs without the GIL, so only its part is left to another thread."""
         if not self.has_time():
             return None
         try:
             machine = self._simulator.machine(built.artifact, only_counts=True)
-            launch = machine.time(built.artifact.argument_bytes)
+            first = machine.interpret(built.artifact.argument_bytes)
+        except SimulationError:
+            return None
+        return self._pool.submit(self._figures, built, machine, first)
+
+    def _figures(
+        self, built: Built, machine: Machine, first: FirstLaunch
+    ) -> tuple[float, ...] | None:
+        try:
+            launch = machine.time_under(first, machine.profile)
         except SimulationError:
             return None
         figures = asdict(built.counts) | {name: getattr(launch, name) for name in SIMULATED}

@@ -84,7 +84,8 @@ def tune(settings: Settings, column: str) -> list[Tuned]:
         for done, group in enumerate(groups):
             seconds = (deadline - time.monotonic()) / (len(groups) - done)
             scorer = Scorer(column, executor.toolchains, simulator, pool)
-            shortlist = _shortlist(group, scorer, seconds, bar.announce)
+            with executor.foreseeing(group.cases[0].workload):
+                shortlist = _shortlist(group, scorer, seconds, bar.announce)
             with closing(recorder.rows([shortlist.group], bar.announce)) as finished:
                 rows = {row.case_id: row for row in finished}
             winners.append(_winner(shortlist, rows, column))

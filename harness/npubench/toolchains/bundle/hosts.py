@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from npubench.npu.dtypes import DType
 from npubench.npu.xclbin import KERNEL_NAME
 from npubench.toolchains.building import Built
@@ -70,7 +68,9 @@ def _as_bits(operand: Operand, places: Places) -> _Tensor:
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # most runs write no bundle
+
     environment = Environment(
         loader=PackageLoader(__package__, "assets"),
         undefined=StrictUndefined,
