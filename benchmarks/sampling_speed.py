@@ -24,7 +24,7 @@ from npubench.simulator.load.programs import program_of
 from npubench.toolchains.building import Toolchains, build
 from npubench.workloads.trials import make_trials
 
-ROUNDS = 3
+ROUNDS = 5
 OURS = [
     {"shape": "1024x1024x1024", "device": device, "dtype": dtype, "kernel": kernel}
     for device, dtype, kernel in (
@@ -34,6 +34,7 @@ OURS = [
         ("npu4", "i8", "native"),
     )
 ]
+OURS.append({**OURS[1], "grid": "1x1"})  # where no other core shares the sample
 
 
 def without_programs(artifact):
@@ -64,7 +65,7 @@ def measure(workload):
         for _ in range(ROUNDS)
     ]
     sampled, assumed = map(min, zip(*rounds, strict=True))
-    title = f"{artifact.keys['device']}, {case.title}"
+    title = f"{artifact.keys['device']}, {case.title}" + " on one core" * ("grid" in workload)
     print(f"{title}: sampled takes {sampled:.2f} s, {sampled / assumed:.2f} times assumed")
 
 

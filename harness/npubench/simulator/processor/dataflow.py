@@ -38,15 +38,11 @@ class Dataflow:
     def inputs(self, function: int) -> tuple[str, ...]:
         """The scalar registers on which a call may depend, in lower case."""
         if function not in self._inputs:
-            used = 0
-            for _, reader, read in self._readers([function], -1):
+            used, scalars = 0, _scalars_of(self._isa)
+            for _, reader, read in self._readers([function], sum(scalars.values())):
                 is_save = reader is not None and reader.form.mnemonic in _SAVES
                 used |= read & self._arguments if is_save else read
-            self._inputs[function] = tuple(
-                name.lower()
-                for name, register in self._isa.registers.items()
-                if register.bits <= _SCALAR_BITS and used & self._bits[name]
-            )
+            self._inputs[function] = tuple(name for name, bit in scalars.items() if used & bit)
         return self._inputs[function]
 
     def realigns(self, pc: int) -> bool:
@@ -149,4 +145,12 @@ def _bits_of(isa: InstructionSet) -> dict[str, int]:
     return {
         name: sum(1 << numbers[part] for part in register.parts)
         for name, register in isa.registers.items()
+    }
+
+
+def _scalars_of(isa: InstructionSet) -> dict[str, int]:
+    return {
+        name.lower(): _bits_of(isa)[name]
+        for name, register in isa.registers.items()
+        if register.bits <= _SCALAR_BITS and len(register.parts) == 1
     }

@@ -1,13 +1,22 @@
 """A core's program, lowered bundle by bundle as it is reached."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.npu.isa import DELAY_SLOTS, Bundle, DecodeError, Flow, InstructionSet, Reached, reach
+from npubench.npu.isa import (
+    DELAY_SLOTS,
+    Bundle,
+    DecodeError,
+    Flow,
+    Instruction,
+    InstructionSet,
+    Reached,
+    reach,
+)
 from npubench.simulator.processor.dataflow import Dataflow
 from npubench.simulator.processor.faults import CoreFault
 from npubench.simulator.processor.lowering.builder import Builder, Lowering, UnsupportedError
@@ -40,22 +49,24 @@ class Program:
         self.bundles: NDArray[np.void] = np.zeros(PROGRAM_BYTES // 2, BUNDLE)  # by address / 2
         self.operations = _Table(OPERATION)
         self.writes = _Table(WRITE)
+        self._parts: dict[Hashable, Builder] = {}
         self._lowering = threading.Lock()
 
     def lower(self, pc: int, previous_pc: int) -> None:
         if pc >= len(self.code) or pc % 2:
             raise CoreFault.off_program(previous_pc, pc, self.text(previous_pc))
         with self._lowering:
-            entry = self.bundles[pc // 2]
-            if not entry["length"]:
+            lengths = self.bundles["length"]
+            if not lengths[pc // 2]:
                 bundle = self._decode(pc)
                 builder = self._lowered(bundle, pc)
                 operations = builder.operations + builder.updates
-                first, delayed = self.operations.extend([o for o in operations if not o.delay])
-                _, end = self.operations.extend([o for o in operations if o.delay])
+                at_once = [o for o in operations if not o.delay]
+                first, end = self.operations.extend(at_once + [o for o in operations if o.delay])
+                self.operations.rows["pc"][first:end] = pc
                 writes = self.writes.extend(builder.writes)
-                self.bundles[pc // 2] = (0, first, delayed, end, *writes)
-                entry["length"] = bundle.size  # last, since it tells a running core to go ahead
+                self.bundles[pc // 2] = (0, first, first + len(at_once), end, *writes)
+                lengths[pc // 2] = bundle.size  # last, since it tells a running core to go ahead
 
     def text(self, pc: int) -> str:
         return str(self._decode(pc)) if pc < len(self.code) else ""
@@ -70,21 +81,34 @@ class Program:
 
     def _decode(self, pc: int) -> Bundle:
         try:
-            return self.isa.decode(self.code, pc)
+            return self.reached.bundles.get(pc) or self.isa.decode(self.code, pc)
         except DecodeError as error:
             raise CoreFault(Fault.UNDECODABLE, pc, pc, "", error.reason) from None
 
     def _lowered(self, bundle: Bundle, pc: int) -> Builder:
-        builder = Builder(self.isa, bundle, pc)
+        builder = Builder(self.isa)
         for instruction in bundle.instructions:
-            is_call = instruction.form.flow is Flow.CALL
-            try:
-                lower(Lowering(builder, instruction, self._after_delay_slots(pc) if is_call else 0))
-            except UnsupportedError:
-                raise CoreFault.unsupported(pc, str(instruction)) from None
+            link = self._after_delay_slots(pc) if instruction.form.flow is Flow.CALL else 0
+            # Unrolled loops repeat most of their instructions.
+            key = instruction, link, builder.frame_end, _is_only_reader(instruction, bundle)
+            if (part := self._parts.get(key)) is None:
+                part = Builder(self.isa, builder.frame_end)
+                try:
+                    lower(Lowering(part, instruction, link, owns_pointer=key[-1]))
+                except UnsupportedError:
+                    raise CoreFault.unsupported(pc, str(instruction)) from None
+                self._parts[key] = part
+            builder.take_over(part)
         return builder
 
     def _after_delay_slots(self, pc: int) -> int:
         for _ in range(1 + DELAY_SLOTS):
             pc += self._decode(pc).size
         return pc
+
+
+def _is_only_reader(instruction: Instruction, bundle: Bundle) -> bool:
+    """Whether it has a pointer, and nothing else in the bundle reads that."""
+    if (pointer := instruction.values.get("ptr")) is None:
+        return False
+    return [read.register for each in bundle.slots for read in each.reads].count(str(pointer)) == 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from npubench.npu.isa import Bundle, Instruction, InstructionSet
+from npubench.npu.isa import Instruction, InstructionSet
 from npubench.simulator.processor import state
 from npubench.simulator.processor.lowering.registers import layout_of
 from npubench.simulator.processor.state import FRAME_BYTES, FRAMES, VECTOR, WORD_MASK, Op
@@ -26,7 +26,7 @@ class Value(NamedTuple):
     bypass: int = 0
 
     def part(self, start: int, size: int) -> "Value":
-        return self._replace(at=self.at + start, size=size)
+        return Value(self.at + start, size, self.delay, self.bypass)
 
 
 ZERO = Value(state.ZEROS, 4)
@@ -55,33 +55,40 @@ class Operation(NamedTuple):
 
 
 class Builder:
-    """Of one bundle."""
+    """Of one bundle, or of one of its instructions. `Program` fills in the operations' `pc`."""
 
-    def __init__(self, isa: InstructionSet, bundle: Bundle, pc: int) -> None:
+    def __init__(self, isa: InstructionSet, frame_end: int = FRAMES) -> None:
         self.isa = isa
-        self.bundle = bundle
-        self.pc = pc
         self.layout = layout_of(isa)
         self.operations: list[Operation] = []
         self.updates: list[Operation] = []  # change a pointer in place, after all else
         self.writes: list[tuple[int, ...]] = []
-        self._frame_end = FRAMES
+        self.frame_end = frame_end
+
+    def take_over(self, part: "Builder") -> None:
+        self.operations += part.operations
+        self.updates += part.updates
+        self.writes += part.writes
+        self.frame_end = part.frame_end
 
     def allocate(self, size: int, delay: int = 0) -> Value:
-        at = self._frame_end + -self._frame_end % (VECTOR if size >= VECTOR else 8)
-        self._frame_end = at + max(size, 8)
-        assert self._frame_end <= FRAMES + FRAME_BYTES
+        at = self.frame_end + -self.frame_end % (VECTOR if size >= VECTOR else 8)
+        self.frame_end = at + max(size, 8)
+        assert self.frame_end <= FRAMES + FRAME_BYTES
         return Value(at, size, delay)
 
 
 class Lowering:
     """Of one instruction. `name` is its mnemonic's first word, and `suffixes` are the others."""
 
-    def __init__(self, builder: Builder, instruction: Instruction, return_address: int) -> None:
+    def __init__(
+        self, builder: Builder, instruction: Instruction, return_address: int, owns_pointer: bool
+    ) -> None:
         self.builder = builder
         self.instruction = instruction
         self.form = instruction.form
         self.return_address = return_address
+        self.owns_pointer = owns_pointer  # nothing else in its bundle reads it
         operation = self.form.operation.replace("vneg_gtz", "vneg_gtz.")  # AIE2 omits this dot
         self.name, *self.suffixes = filter(None, operation.split("."))
         self.is_aie2 = builder.isa.name == "AIE2"
@@ -95,7 +102,7 @@ class Lowering:
         return sum(run.size for run in self.builder.layout.runs[self.register(operand)])
 
     def register(self, operand: str) -> str:
-        return str(self.instruction[operand]).lower()
+        return str(self.instruction.values[operand]).lower()
 
     def runs(self, operand: str) -> list[Value]:
         """The stretches of the file that an operand covers: two for mantissas and exponents."""
@@ -177,11 +184,6 @@ class Lowering:
             self.builder.writes.append(write)
             source += size
 
-    def is_only_reader(self, operand: str) -> bool:
-        """Whether nothing else in the bundle reads that register."""
-        reads = (access for each in self.builder.bundle.instructions for access in each.reads)
-        return sum(access.register == self.instruction[operand] for access in reads) == 1
-
     def _operation(
         self,
         op: Op,
@@ -192,14 +194,14 @@ class Lowering:
         size: int = 0,
         mode: int = 0,
     ) -> Operation:
-        a, b, *others = *operands, ZERO, ZERO
-        assert not any(other.bypass for other in others)
-        return Operation(op, delay, result, *(operand.at for operand in operands))._replace(
+        a, b, c, d, e, f = [*operands, *[ZERO] * 6][:6]
+        assert not c.bypass | d.bypass | e.bypass | f.bypass
+        return Operation(
+            *(op, delay, result, a.at, b.at, c.at, d.at, e.at, f.at),
             bypass=a.bypass | b.bypass,
             a_bypassed=a.size if a.bypass else 0,
             b_bypassed=b.size if b.bypass else 0,
             length=size,
-            pc=self.builder.pc,
             constant=(constant + (1 << 31) & WORD_MASK) - (1 << 31),
             mode=mode,
         )

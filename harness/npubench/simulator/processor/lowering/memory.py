@@ -46,7 +46,7 @@ def access(this: Lowering) -> None:
         value = converted(this, value, *words)
     # For speed, an access moves its own pointer where nothing could tell the difference.
     steps = this.form.mode in (Mode.POST_IMM, Mode.POST_REG)
-    steps = steps and not delay and this.is_only_reader("ptr")
+    steps = steps and not delay and this.owns_pointer
     offset, constant = this.number("offset")
     step, stride = this.number("step") if steps else (ZERO, 0)
     op, result_size = (Op.STORE, 0) if memory.store else (Op.LOAD, size)
