@@ -96,7 +96,7 @@ mkdir "$work/root/link"
 ln -s "../$libraries/libxrt_coreutil.so" "../$libraries/libuuid.so" "$work/root/link"
 cat >"$work/root/usr/bin/c++" <<SCRIPT
 #!/bin/sh
-exec c++ -isystem "$root/usr/include" -L "$root/link" "\$@" -Wl,--allow-shlib-undefined \\
+exec g++ -isystem "$root/usr/include" -L "$root/link" "\$@" -Wl,--allow-shlib-undefined \\
     -Wl,--dynamic-linker="$root/$loader" -Wl,--disable-new-dtags,-rpath="$root/$libraries"
 SCRIPT
 chmod +x "$work/root/usr/bin/c++"

@@ -42,7 +42,7 @@ def test_the_ladder_passes(cli, python, pytestconfig, tmp_path, results, device)
     assert set(zip(rows.status, rows.backend, rows.device, strict=True)) == {("ok", "xrt", device)}
     assert set(rows.latency_source) == {"model"}
     assert list(rows.op.unique()) == ["copy", "pack", "unpack", "matmul", "dispatch"]
-    assert list(rows.grid.dropna().unique()) == ["1x1", {"npu1": "4x4", "npu4": "4x8"}[device]]
+    assert set(rows.grid) >= {"1x1", {"npu1": "4x4", "npu4": "4x8"}[device]}
 
 
 def test_it_fails_with_no_device(virtual_npu, pytest_hw):

@@ -179,6 +179,42 @@ def test_each_context_keeps_its_state_whichever_stream_it_runs(emulate):
     passes(emulate(script), 4)
 
 
+def test_each_kernel_of_an_xclbin_has_its_own_pdi(emulate, xrt):
+    """xclbinutil adds a kernel whose lock is wrong, so only that one hangs."""
+    tool = xrt / "usr/bin/xclbinutil", "--quiet", "--input=design.xclbin"
+    subprocess.run([*tool, "--dump-section=AIE_PARTITION:JSON:partition.json"], check=True)
+    partition = json.loads(Path("partition.json").read_text())
+    (first,) = pdis = partition["aie_partition"]["PDIs"]
+    group = {**first["cdo_groups"][0], "dpu_kernel_ids": ["0x902"]}
+    uuid = "00000000-0000-0000-0000-000000000002"
+    pdis.append({"uuid": uuid, "file_name": "hanging.pdi", "cdo_groups": [group]})
+    Path("partition.json").write_text(json.dumps(partition))
+    Path("hanging.pdi").write_bytes(xclbin.decode(through_l2(free=0).files()[0]).pdi)
+    arguments = [("uint64_t", 0), ("char *", 8), ("uint32_t", 16), ("void*", 20), ("void*", 28)]
+    kernel = {
+        "name": "HANGING",
+        "type": "dpu",
+        "extended-data": {"subtype": "DPU", "functional": "0", "dpu_kernel_id": "0x902"},
+        "arguments": [
+            {"name": f"at{at}", "type": kind, "offset": hex(at), "address-qualifier": "SCALAR"}
+            | ({"address-qualifier": "GLOBAL", "memory-connection": "HOST"} if "*" in kind else {})
+            for kind, at in arguments
+        ],
+        "instances": [{"name": "hanging"}],
+    }
+    Path("kernel.json").write_text(json.dumps({"ps-kernels": {"kernels": [kernel]}}))
+    adding = "--add-kernel=kernel.json", "--add-replace-section=AIE_PARTITION:JSON:partition.json"
+    subprocess.run([*tool, *adding, "--output=both.xclbin"], check=True)
+    done = emulate("""
+        design, states = Design("both.xclbin"), []
+        for name in ("MLIR_AIE", "HANGING", "MLIR_AIE"):
+            design.kernel = xrt.kernel(design.context, name)
+            states.append(design.run(buffer(DATA), buffer(ZEROS)))
+        assert states == [COMPLETED, STATES.ERT_CMD_STATE_TIMEOUT, COMPLETED], states
+    """)
+    assert done.status == 0, done.err
+
+
 def test_children_threads_and_a_shell(emulate):
     Path("child.py").write_text("from usual import *\nDATA, ZEROS = b'x' * 256, bytes(256)" + COPY)
     script = """
