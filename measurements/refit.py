@@ -1,4 +1,4 @@
-"""Fits the shipped timing profiles to silicon.csv, and draws the plot of docs/timing.md.
+"""Fits the shipped timing profiles to the sheets here, and draws the plot of docs/timing.md.
 
 Run as `python measurements/refit.py`. It prints the tables of that page.
 """
@@ -6,6 +6,7 @@ Run as `python measurements/refit.py`. It prints the tables of that page.
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from npubench.calibration.constants import (
     CLOCK,
     DEVICE_KNOBS,
     MACHINE_KNOBS,
+    SHARED_KNOBS,
     profile_text,
     rate_knobs,
 )
@@ -24,15 +26,17 @@ from npubench.calibration.fitting import (
     Measurement,
     Profiles,
     Unknown,
-    simulate,
-    tie_margin,
+    error_sources,
+    errors_of,
 )
 from npubench.calibration.prediction import Accuracy, accuracy
 from npubench.calibration.sheet import Line, read_sheet
 from npubench.calibration.sheet_keys import subject_of
 from npubench.simulator.profile import SHIPPED, load_profile
 
-SHEET = Path(__file__).with_name("silicon.csv")
+HERE = Path(__file__).parent
+SHEETS = "silicon.csv", "silicon-more.csv", "transfers.csv"
+FEWEST_ROWS = 5  # for a machine to count as known
 PLOT = Path(__file__).parents[1] / "docs" / "timing.svg"
 
 
@@ -40,26 +44,27 @@ class Kind(NamedTuple):
     """A table of machines.toml."""
 
     device: str
+    extends: str | None = None  # the profile that it would get if it had none
     processors: Sequence[str] = ()
     clock_mhz: float | None = None
     clock_source: str = ""
     fits_clock: bool = False
 
 
-_TABLES = tomllib.loads(SHEET.with_name("machines.toml").read_text(encoding="utf-8"))
+_TABLES = tomllib.loads((HERE / "machines.toml").read_text(encoding="utf-8"))
 KINDS = {name: Kind(**table) for name, table in _TABLES.items()}
-DEFAULTS = {name: kind.device for name, kind in KINDS.items()}
-DEVICES = list(dict.fromkeys(DEFAULTS.values()))
+FALLBACKS = {name: kind.extends or name for name, kind in KINDS.items()}
+DEVICES = list(dict.fromkeys(kind.device for kind in KINDS.values()))
 
 
 def starting_profiles() -> Profiles:
-    return {
-        name: load_profile(f"{kind.device}-published").model_copy(
+    profiles = {}
+    for name, kind in KINDS.items():
+        published = load_profile(f"{kind.device}-published")
+        profiles[name] = published.at_clock(kind.clock_mhz or published.clock_mhz).model_copy(
             update={"name": name, "processors": tuple(kind.processors)}
-            | ({"clock_mhz": kind.clock_mhz} if kind.clock_mhz else {})
         )
-        for name, kind in KINDS.items()
-    }
+    return profiles
 
 
 def measurement_of(line: Line, start: Profiles) -> Measurement:
@@ -68,13 +73,21 @@ def measurement_of(line: Line, start: Profiles) -> Measurement:
     return Measurement(subject, line.amounts["latency_us"], next(machines, subject.device))
 
 
+def source_of(line: Line) -> str:
+    """Its repository or archive."""
+    name = line.words["source"].removeprefix("https://github.com/").split()[0]
+    return "/".join(name.split("/")[:2])
+
+
 def unknowns_of(measurements: Sequence[Measurement]) -> list[Unknown]:
+    """A device's default has no knobs of its own, so it is the middle of the machines."""
     unknowns = [Unknown(CLOCK, frozenset({name})) for name in KINDS if KINDS[name].fits_clock]
+    unknowns += [Unknown(knob, frozenset(KINDS)) for knob in SHARED_KNOBS]
     for device in DEVICES:
-        machines = frozenset(name for name in KINDS if DEFAULTS[name] == device)
+        machines = frozenset(name for name in KINDS if KINDS[name].device == device)
         subjects = [m.subject for m in measurements if m.subject.device == device]
         unknowns += [Unknown(knob, machines) for knob in (*DEVICE_KNOBS, *rate_knobs(subjects))]
-    for name in dict.fromkeys(m.machine for m in measurements):
+    for name in dict.fromkeys(m.machine for m in measurements if m.machine not in DEVICES):
         unknowns += [Unknown(knob, frozenset({name})) for knob in MACHINE_KNOBS]
     return unknowns
 
@@ -87,28 +100,29 @@ def accuracy_where(
     return accuracy(*zip(*kept, strict=True))
 
 
-def write_profiles(
-    fitted: Profiles, measurements: Sequence[Measurement], held_out: Sequence[float]
-) -> None:
+def is_design(measurement: Measurement) -> bool:
+    """The transfers are fitted too, but are scored apart."""
+    return bool(measurement.subject.keys["op"] != "transfer")
+
+
+def write_profiles(fitter: Fitter, by_fold: Sequence[float], by_source: Sequence[float]) -> None:
+    measurements = fitter.measurements
     counts = Counter(m.machine for m in measurements)
     written: Profiles = {}
     for name, kind in KINDS.items():
         on_device = [m.subject.device == kind.device for m in measurements]
-        margin = tie_margin(accuracy_where(measurements, held_out, on_device))
-        written[name] = fitted[name].model_copy(update={"relative_error": margin})
-        sources = {"relative_error": "two rows in three, each left out of the fit, are within it"}
-        if name == kind.device:
-            base = load_profile(f"{name}-published")
-            source = f"fitted to the {sum(on_device)} {name} rows"
-            own = f"the {counts[name]} rows that name no host"
-            for knob in (CLOCK, *MACHINE_KNOBS) if counts[name] else ():
-                sources |= dict.fromkeys(knob.constants, f"fitted to {own}")
+        scored = [m.subject.device == kind.device and is_design(m) for m in measurements]
+        is_known = name not in DEVICES and counts[name] >= FEWEST_ROWS
+        errors = errors_of(accuracy_where(measurements, by_fold if is_known else by_source, scored))
+        sources = error_sources(f"each left out with its {'fold' if is_known else 'source'}")
+        sources["clock_mhz"] = kind.clock_source
+        if kind.extends:
+            base, source = written[kind.extends], f"fitted to its {counts[name]} rows"
         else:
-            base = written[kind.device]
-            source = f"fitted to this machine's {counts[name]} rows"
-            sources |= {"clock_mhz": kind.clock_source} if kind.clock_mhz else {}
+            base, source = load_profile(f"{name}-published"), f"fitted to {sum(on_device)} rows"
+        written[name] = fitter.fitted[name].model_copy(update=errors)
         text = profile_text(written[name], base, sources, source)
-        heading = "# Written by measurements/refit.py from measurements/silicon.csv.\n"
+        heading = "# Written by measurements/refit.py.\n"
         (SHIPPED / f"{name}.toml").write_text(heading + text, encoding="utf-8")
 
 
@@ -123,7 +137,7 @@ def draw(measurements: Sequence[Measurement], panels: dict[str, list[float]]) ->
             rows = zip(measurements, predicted, strict=True)
             points = [(m.latency_us, guess) for m, guess in rows if m.machine == name]
             label = name if KINDS[name].processors else f"{name}, host unknown"
-            marker = "o^sD"[DEVICES.index(DEFAULTS[name])]
+            marker = "o^sD"[DEVICES.index(KINDS[name].device)]
             axes.plot(*zip(*points, strict=True), marker, markersize=4, alpha=0.8, label=label)
         axes.set(xscale="log", yscale="log", xlim=span, ylim=span, aspect=1, title=title)
         axes.set(xlabel="measured (µs)", ylabel="predicted (µs)")
@@ -139,21 +153,30 @@ def print_row(label: str, found: Accuracy) -> None:
 
 
 def main() -> None:
-    lines, start = read_sheet(SHEET), starting_profiles()
+    lines, start = (
+        [line for name in SHEETS for line in read_sheet(HERE / name)],
+        starting_profiles(),
+    )
     measurements = [measurement_of(line, start) for line in lines]
     fitter = Fitter(measurements, start, unknowns_of(measurements))
-    print_row("Published figures, no fit", fitter.accuracy(fitter.at_start_us))
-    fitted = fitter.fit()
-    print_row("Fitted to all rows", fitter.accuracy(simulate(measurements, fitted)))
-    by_fold = fitter.held_out(fitter.folds(), DEFAULTS)
-    print_row("Five folds, each left out", fitter.accuracy(by_fold))
-    write_profiles(fitted, measurements, by_fold)
-    sources = [line.words["source"].split()[0] for line in lines]
-    by_source = fitter.held_out(sources, DEFAULTS)
-    print_row("Each source left out", fitter.accuracy(by_source))
-    for source in dict.fromkeys(sources):
-        print_row(source, accuracy_where(measurements, by_source, [s == source for s in sources]))
-    draw(measurements, {"Five folds, each left out": by_fold, "Each source left out": by_source})
+    sources, designs = list(map(source_of, lines)), list(map(is_design, measurements))
+    by_fold = fitter.held_out(fitter.folds(), FALLBACKS)
+    by_source = fitter.held_out(sources, FALLBACKS)
+    write_profiles(fitter, by_fold, by_source)
+    panels = {"Five folds, each left out": by_fold, "Each source left out": by_source}
+    draw(measurements, panels)
+    fits = {"Starting values, no fit": fitter.at_start_us, "Fitted to all rows": fitter.fitted_us}
+    for label, predicted in (fits | panels).items():
+        print_row(label, accuracy_where(measurements, predicted, designs))
+    print()
+    for source in dict.fromkeys(compress(sources, designs)):
+        own = [is_scored and s == source for s, is_scored in zip(sources, designs, strict=True)]
+        print_row(source, accuracy_where(measurements, by_source, own))
+    print()
+    for line, m, *guesses in zip(lines, measurements, fitter.fitted_us, by_source, strict=True):
+        if not is_design(m):
+            latencies = " | ".join(f"{us:,.0f}" for us in (m.latency_us, *guesses))
+            print(f"| {line.id} | {m.machine} | {latencies} |")
 
 
 if __name__ == "__main__":

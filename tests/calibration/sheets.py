@@ -4,7 +4,7 @@ import csv
 import io
 from pathlib import Path
 
-SILICON = Path(__file__).parents[2] / "measurements" / "silicon.csv"
+MEASUREMENTS = Path(__file__).parents[2] / "measurements"
 
 SMALL = {
     "id": "small",
@@ -23,7 +23,11 @@ def parse(text):
 
 
 def silicon():
-    return parse(SILICON.read_text(encoding="utf-8"))
+    return measured("silicon.csv") + measured("silicon-more.csv")
+
+
+def measured(name):
+    return parse((MEASUREMENTS / name).read_text(encoding="utf-8"))
 
 
 def write(path, rows, **dialect):

@@ -11,7 +11,7 @@ from tests.calibration.sheets import SMALL, write
 
 PLANTED = {
     "firmware.dispatch_us": 300,
-    "shim.run_ns": 20,
+    "shim.run_ns": 35,
     "core.macs_per_cycle.iron_peano.i8": 90,
 }
 # K, the tile's N and K, and repeats: two bound by dispatch, two by requests and two by the core.
@@ -34,7 +34,7 @@ tile = ["16x16x16", "16x16x32", "16x16x64"]
 @pytest.mark.slow
 def test_planted_constants_are_recovered(cli, latencies):
     planted = "".join(f"{name} = {value}\n" for name, value in PLANTED.items())
-    Path("planted.toml").write_text(f'extends = "npu1"\n{planted}')
+    Path("planted.toml").write_text(f'extends = "npu1"\nclock_mhz = 1000\n{planted}')
     rows = [
         {"host": "", "clock_mhz": 1000, "M": 64, "N": 256, "K": k, "rows": 1, "cols": cols}
         | {"tile_n": n, "tile_k": tile_k, "kernel_repeats": repeats}
@@ -86,7 +86,7 @@ def test_machines_are_never_mixed(cli):
 
 @pytest.mark.slow
 def test_the_study_of_run_lengths_recovers_the_cost_of_a_run(cli):
-    Path("planted.toml").write_text('extends = "npu1"\nshim.run_ns = 20\n')
+    Path("planted.toml").write_text('extends = "npu1"\nshim.run_ns = 35\n')
     flags = "--backend=sim", "--timing-only", "--profile=planted.toml", "--set=direction=read"
     assert cli("run", "run_length", *flags).status == 0
     modelled = load(Path("results"))
@@ -94,8 +94,8 @@ def test_the_study_of_run_lengths_recovers_the_cost_of_a_run(cli):
         for row in modelled.astype(object).where(modelled.notna(), None).to_dict("records"):
             writer.append(row | {"latency_source": "measured", "run_id": "on-silicon"})
     assert cli("calibrate").status == 0
-    assert load_profile("npu1").shim.run_ns < 12
-    assert load_profile("calibrated.toml").shim.run_ns == pytest.approx(20, rel=0.08)
+    assert load_profile("npu1").shim.run_ns < 25
+    assert load_profile("calibrated.toml").shim.run_ns == pytest.approx(35, rel=0.08)
 
 
 def test_a_sheet_can_describe_transfers(cli):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from npubench.calibration.constants import with_values
+from npubench.calibration.subject import compile_keys
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
+from npubench.matrix.keys import KEYS
 from npubench.npu.dtypes import DType
 from npubench.simulator.machine import Machine
 from npubench.simulator.profile import load_profile
@@ -42,6 +44,15 @@ def test_all_columns_share_the_bandwidth_of_dram():
     assert nanoseconds(design, slow) == pytest.approx(2 * (4 << 20) / 0.1, rel=0.01)
 
 
+def test_a_busy_port_and_busy_dram_do_not_multiply():
+    """Column 0's port carries A and B, and the other three only B. Both limits take as long."""
+    design = build(grid=(1, 4), tile_k=32)
+    port, dram = {"shim.run_ns": SLOW_NS}, {"dram.run_ns": 0.4 * SLOW_NS}
+    each = [nanoseconds(design, constants) for constants in (port, dram)]
+    assert each[0] == pytest.approx(each[1], rel=0.02)
+    assert nanoseconds(design, port | dram) == pytest.approx(max(each), rel=0.15)
+
+
 def test_a_walk_down_columns_pays_for_its_pages_each_time():
     passes, pages_of_b, pages_of_a, pages_of_c = 4096 // 32, 1024, 8, 128
     others = passes * pages_of_a + pages_of_c
@@ -53,10 +64,30 @@ def test_a_walk_down_columns_pays_for_its_pages_each_time():
     assert by_columns == pytest.approx((pages_of_b + others) * SLOW_NS * 10, rel=0.02)
 
 
-def test_a_pitch_with_a_large_power_of_two_is_slower():
-    aliasing = {"dram.aliasing_penalty": 100}
-    even, odd = (nanoseconds(build(n=n, k=64), aliasing) for n in (8192, 8192 + 32))
-    assert even > 2 * odd
+@pytest.mark.parametrize(
+    ("run", "pitch", "apart", "channels"),
+    [
+        (128, 4096, 0, 1),
+        (256, 8192, 0, 1),
+        (512, 4096, 0, 2),
+        (256, 2048, 0, 2),
+        (128, 4096, 128, 2),
+        (256, 4096, 1024, 4),
+        (256, 4096 + 256, 0, 16),
+        (256, 4096 + 64, 0, 16),
+    ],
+)
+def test_strided_runs_get_the_rate_of_the_dram_channels_that_they_reach(
+    run, pitch, apart, channels
+):
+    """Four columns read 256 runs each, and start `apart` bytes from one another within a row."""
+    pattern = f"[4,256,{run}] [{256 * pitch + apart},{pitch},1]"
+    keys = {"op": "transfer", "dtype": DType.I8, "columns": 4, "device": "npu1"}
+    artifact = compile_keys({**keys, "pattern": KEYS["pattern"].kind.parse(pattern)})
+    slow = {"dram.channel_gbps": 0.001, "dram.both_ways_gbps": 1000, "firmware.dispatch_us": 0}
+    machine = Machine(artifact.xclbin, artifact.insts, with_values(BASE, slow))
+    reading, writing = (4 * 256 * run / count for count in (channels, 16))
+    assert reading <= machine.time(artifact.argument_bytes).latency_us <= 1.01 * (reading + writing)
 
 
 def test_timing_alone_agrees_exactly_with_the_full_run():

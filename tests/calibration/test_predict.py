@@ -68,6 +68,11 @@ def test_a_batch_spares_some_dispatch_time(latencies):
     assert batched < alone
 
 
+def test_a_timer_around_the_python_call_adds_its_published_cost(latencies):
+    alone, whole_call = latencies({"timed": "submit+wait"}, {"timed": "Python wall clock"})
+    assert whole_call - alone == pytest.approx(617 - 170)
+
+
 def test_a_traced_rate_covers_the_whole_call(latencies):
     core_alone = {"kernel_repeats": 1000, "kernel_macs_per_cycle": 100, "clock_mhz": 1000}
     assert latencies(core_alone) == [pytest.approx(256 * 512 * 512 / 16 / 100, rel=0.05)]

@@ -1,9 +1,14 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.simulator.profile import SHIPPED, load_profile, select_profile, shipped_names
+
+RELEASED = Path(__file__).parents[1] / "released" / "profiles"
 
 
 @pytest.mark.parametrize(
@@ -14,6 +19,7 @@ from npubench.simulator.profile import SHIPPED, load_profile, select_profile, sh
         ("npu4", "Ryzen AI 9 HX PRO 370", "ryzen-ai-370"),
         ("npu4", "AMD Ryzen 7 8700G", "npu4"),
         ("npu1", "Intel Core i7-8700", "npu1"),
+        ("npu1", "AMD Ryzen 7 8840U w/ Radeon 780M Graphics", "hawk-point"),
         ("npu1", None, "npu1"),
     ],
 )
@@ -42,6 +48,29 @@ def test_a_file_changes_only_what_it_lists(tmp_path):
     assert (mine.dram.page_ns, mine.core) == (base.dram.page_ns, base.core)
 
 
+def test_inherited_rates_follow_the_clock_and_given_ones_stay(tmp_path):
+    (file := tmp_path / "mine.toml").write_text(
+        'extends = "npu4-published"\nclock_mhz = 900\nshim.port_gbps = 20'
+    )
+    mine = load_profile(file)
+    assert (mine.dram.one_way_gbps, mine.shim.run_ns, mine.shim.port_gbps) == (57 / 2, 20, 20)
+    assert (mine.dram.channel_gbps, mine.firmware.push_ns) == (15, 150)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.toml")), ids=lambda path: path.stem)
+def test_a_file_of_the_first_release_still_loads(path):
+    stated, profile = tomllib.loads(path.read_text()), load_profile(path)
+    assert profile.ratio_error == profile.relative_error == stated["relative_error"]
+    assert profile.firmware.dispatch_us == stated["firmware"]["dispatch_us"]
+    dram = stated["dram"]
+    assert profile.dram.channel_gbps == dram["one_way_gbps"] / (1 + dram["aliasing_penalty"])
+
+
+@pytest.mark.parametrize(("known", "unknown"), [("ryzen-8700g", "npu1"), ("ryzen-ai-max", "npu4")])
+def test_a_machine_with_no_profile_has_the_larger_error(known, unknown):
+    assert load_profile(unknown).relative_error > 1.2 * load_profile(known).relative_error
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -53,6 +82,7 @@ def test_a_file_changes_only_what_it_lists(tmp_path):
         ('extends = "npu1"\nclock_mhz = inf', "clock_mhz: .*finite"),
         ('extends = "npu1"\n[dram]\nspeed = 1', "dram.speed"),
         ('extends = "npu1"\n[dram]\npage_bytes = 2', "dram.page_bytes"),
+        ('extends = "npu1"\n[dram]\naliasing_penalty = -1', "aliasing_penalty"),
         ("clock_mhz = 1000", "firmware: field required"),
     ],
 )

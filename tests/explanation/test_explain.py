@@ -1,4 +1,5 @@
 import json
+import re
 from collections import defaultdict
 from itertools import pairwise
 
@@ -41,6 +42,21 @@ def test_it_finds_the_bound(resource):
     bounds = explained(BOUND_BY[resource]).bottleneck
     assert bounds.bound == resource
     assert bounds.dispatch + sum(bounds.shares.values()) == pytest.approx(1)
+
+
+def test_a_small_case_is_bound_by_the_largest_line_of_its_table(cli):
+    out = explain(cli, {"op": "copy", "shape": 1024}).out
+    shares = {name: int(share) for name, share in re.findall(r"  (\w[\w ]*?) +(\d+)%", out)}
+    assert max(shares, key=shares.get) == "dispatch" and "bound by dispatch" in out
+
+
+def test_a_case_past_the_drivers_limit_says_so(cli):
+    slow = {"shape": "256x256x256", "dtype": "i32", "grid": "1x1", "kernel_repeats": 1000}
+    note = "the driver ends a launch at 2 s"
+    assert note in explain(cli, slow).out and note not in explain(cli, SMALL).out
+    rows = npubench.run({"workload": [slow, SMALL]}, backend="sim", timing_only=True)
+    assert list(rows.status) == ["ok", "ok"]
+    assert [note in text for text in rows.detail] == [True, False]
 
 
 def test_the_four_resources_are_all_that_takes_time():

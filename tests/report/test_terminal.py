@@ -21,7 +21,8 @@ def row(latency_us, **columns):
         "status": "ok",
         "detail": "",
         "latency_source": "model",
-        "model_error": 0.1,
+        "model_error": 0.3,
+        "ratio_error": 0.1,
         "latency_us": latency_us,
         "binary_hash": str(latency_us),
         "instructions": 10,
@@ -137,6 +138,15 @@ def test_patterns_cover_each_variant_once_and_no_other(variants):
 def measured(*samples_us, **columns):
     figures = {"latency_source": "measured", "model_error": None, "samples_us": samples_us}
     return row(samples_us[len(samples_us) // 2], **figures, **columns)
+
+
+def test_ties_go_by_the_error_of_a_ratio_and_both_errors_are_shown(report):
+    def text(**errors):
+        rows = (row(us, l2_k=int(us), is_default=us == 100, **errors) for us in (100.0, 120.0))
+        return "\n".join(report(*rows))
+
+    assert "tie 1.20" not in text() and "30% for a latency, and 10% for a ratio" in text()
+    assert "tie 1.20" in text(ratio_error=None)  # as the first release stored it
 
 
 def test_measured_and_modelled_never_share_a_ranking(report):

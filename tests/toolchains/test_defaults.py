@@ -3,6 +3,7 @@
 from dataclasses import replace
 from math import prod
 from random import Random
+from statistics import median
 
 import pytest
 
@@ -86,10 +87,12 @@ def test_the_estimate_follows_the_simulator(device):
     matmul, options = Matmul(200, 1024, 512, DType.I8, DType.I32, batch=2), Options(device=device)
     plans, profile = outlines(matmul, options), default_profile(device)
     estimates = estimate_us(plans, matmul, (None,) * 3, Kernel.NATIVE, profile)
+    errors = []
     for index in estimates.argsort()[:1000:100]:
         if may_fit(plan := plans.plan(index, matmul, options)):
             simulated = latency_us(compile_design(matmul, plan.options))
-            assert estimates[index] == pytest.approx(simulated, rel=0.2), plan.options
+            errors.append(abs(estimates[index] / simulated - 1))
+    assert median(errors) < 0.05 and max(errors) < 0.3, errors
 
 
 def test_a_given_tile_gets_an_l2_block_that_reads_less():
@@ -97,5 +100,7 @@ def test_a_given_tile_gets_an_l2_block_that_reads_less():
     asked = Options(grid=(4, 4), tile=(32, 32, 32))
     design, plain = compile_with_defaults(tall, asked), compile_design(tall, asked)
     assert (design.options.grid, design.options.tile) == (asked.grid, asked.tile)
-    assert len(design.insts) == 4 * 368
+    shortest = compile_design(tall, replace(asked, l2_m=512, l2_n=512))
+    assert len(shortest.insts) == 4 * 368 <= len(design.insts) < len(plain.insts)
+    assert latency_us(design) <= latency_us(shortest)
     assert latency_us(design) < 0.6 * latency_us(plain)

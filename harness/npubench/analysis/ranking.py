@@ -51,6 +51,11 @@ def operation_title(row: Record) -> str:
     return str(row["workload"] or row["name"] or row["case_id"]).replace(layouts, "")
 
 
+def tie_margin(row: Record) -> float:
+    """The model's error for a ratio. Rows of the first release have only that for a latency."""
+    return float(row["model_error"] or 0 if row["ratio_error"] is None else row["ratio_error"])
+
+
 def is_tie(row: Record, reference: Record) -> bool:
     """Whether the model is too coarse, or the samples too noisy, to tell the two apart."""
     if reference["latency_source"] == "measured":
@@ -58,7 +63,7 @@ def is_tie(row: Record, reference: Record) -> bool:
             *(median_interval(r["samples_us"]) for r in (row, reference)), strict=True
         )
         return bool(max(lows) <= min(highs))
-    margin = (reference["model_error"] or 0) * reference["latency_us"]
+    margin = tie_margin(reference) * reference["latency_us"]
     return bool(abs(row["latency_us"] - reference["latency_us"]) <= margin)
 
 

@@ -11,6 +11,16 @@ from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 from npubench.workloads.trials import Trial
 
+DRIVER_LIMIT_S = 2
+
+
+def driver_limit_note(latency_us: float, limit_us: float = DRIVER_LIMIT_S * 1e6) -> str:
+    """Empty for a modelled latency within the limit."""
+    if latency_us <= limit_us:
+        return ""
+    seconds = latency_us / 1e6
+    return f"modelled at {seconds:.1f} s, and the driver ends a launch at {DRIVER_LIMIT_S} s"
+
 
 class Figures(TypedDict, total=False):
     """The fields of a row that a back end fills."""
@@ -19,6 +29,7 @@ class Figures(TypedDict, total=False):
     latency_source: str
     predicted_us: float
     model_error: float
+    ratio_error: float
     bytes_read: int
     bytes_written: int
     bank_conflicts: int

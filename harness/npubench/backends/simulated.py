@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from npubench.backends.checking import Checker
-from npubench.backends.interface import Figures, Lineup, Outcome
+from npubench.backends.interface import Figures, Lineup, Outcome, driver_limit_note
 from npubench.backends.remembering import recall_simulation, remember_simulation, simulation_key
 from npubench.host import processor
 from npubench.simulator.errors import DeadlockError, SimulationError, UnmodelledError
@@ -36,6 +36,7 @@ def figures_of(launch: Launch, profile: Profile) -> Figures:
         "kernel_cycles": launch.kernel_cycles,
         "timing_profile": profile.name,
         "model_error": profile.relative_error,
+        "ratio_error": profile.ratio_error,
     }
 
 
@@ -141,7 +142,7 @@ class Simulator:
             checked = replace(checked, detail=_TIMING_ONLY)
         first, last = launches[0], launches[-1]  # a later launch may rule out a way to simulate
         warnings = (f"warning: {text}" for launch in launches for text in launch.warnings)
-        notes = [checked.detail, *last.notes, *warnings]
+        notes = [checked.detail, driver_limit_note(first.latency_us), *last.notes, *warnings]
         if self.jitter is not None:
             notes.append(f"--jitter {self.jitter} stretches this latency at random")
         return replace(

@@ -1,6 +1,7 @@
 """The constants of a profile that a fit may move, and how a fitted profile is written."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from npubench.simulator.profile import Profile
 _RATES = "core.macs_per_cycle"
 _RATE_DOUBT = 0.3
 _DIGITS = 3
+_ROUNDING = 0.01  # between two constants that are each rounded to those digits
 
 
 class Knob(NamedTuple):
@@ -22,29 +24,36 @@ class Knob(NamedTuple):
     doubt: float
 
 
-CLOCK = Knob(("clock_mhz",), 0.25)
+CLOCK = Knob(("clock_mhz",), 0.25)  # the rates that follow the clock move with it
 _DISPATCH = "firmware.dispatch_us", "firmware.batched_dispatch_us"
 _BANDWIDTH = "dram.one_way_gbps", "dram.both_ways_gbps"
 
-# How far a device may be from the published figures.
-DEVICE_KNOBS = (
-    *(Knob((constant,), 0.3) for constant in _DISPATCH),
-    Knob(("firmware.patch_ns",), 1.0),
-    Knob(("firmware.wait_ns", "firmware.token_ns"), 0.5),
-    Knob(("shim.port_gbps",), 0.3),
+# How far the published figures may be off for every device alike, since their parts are alike.
+SHARED_KNOBS = (
     Knob(("shim.run_ns",), 0.3),
     Knob(("shim.page_ns",), 0.7),
-    Knob(_BANDWIDTH, 0.1),  # measured directly
     Knob(("dram.run_ns",), 0.7),
-    Knob(("dram.aliasing_penalty",), 0.7),
+    Knob(("dram.channel_gbps",), 0.3),
     Knob(("dram.page_ns",), 0.5),
     Knob(("core.accumulated_bytes_per_cycle",), 0.3),
 )
-# How far one machine may be from others with the same device.
+# How far one device may be from that.
+DEVICE_KNOBS = (
+    Knob(_DISPATCH, 0.08),  # measured directly
+    Knob(("firmware.batched_dispatch_us",), 0.15),
+    Knob(("firmware.patch_ns",), 0.7),
+    Knob(("firmware.token_ns",), 0.3),
+    Knob(("shim.port_gbps",), 0.2),
+    Knob(("shim.page_ns",), 0.2),
+    Knob(_BANDWIDTH, 0.1),  # measured directly
+    Knob(("dram.channel_gbps",), 0.3),
+    Knob(("dram.page_ns",), 0.2),
+)
+# How far one machine may be from others with the same device: in its software and its memory.
 MACHINE_KNOBS = (
-    Knob(_DISPATCH, 0.2),
-    Knob(("shim.run_ns",), 0.25),
-    Knob(_BANDWIDTH, 0.25),
+    Knob(_DISPATCH, 0.25),
+    Knob(_BANDWIDTH, 0.1),
+    Knob(("dram.channel_gbps",), 0.3),
     Knob(("shim.page_ns", "dram.page_ns"), 0.25),
 )
 
@@ -87,12 +96,13 @@ def rounded(value: float) -> float:
 
 def profile_text(profile: Profile, base: Profile, sources: Mapping[str, str], source: str) -> str:
     """Lists what differs from `base`. `source` is said of each constant not in `sources`."""
-    inherited = dict(_flat(base.model_dump(mode="json", exclude={"processors"})))
+    at_its_clock = base.at_clock(profile.clock_mhz).model_dump(mode="json", exclude={"processors"})
+    inherited = dict(_flat(at_its_clock), clock_mhz=base.clock_mhz, ratio_error=None)
     lines = [f'extends = "{base.name}"']
     listed = [
         (*constant.rpartition(".")[::2], value, sources.get(constant, source))
         for constant, value in _flat(profile.model_dump(mode="json", exclude={"name"}))
-        if value not in (inherited.get(constant), [])
+        if not _is_alike(value, inherited.get(constant, []))
     ]
     listed.sort(key=lambda entry: entry[0] != "")
     for section, entries in groupby(listed, key=lambda entry: entry[0]):
@@ -103,6 +113,12 @@ def profile_text(profile: Profile, base: Profile, sources: Mapping[str, str], so
                 f"{name} = {value:g} # {origin}" if is_number else f"{name} = {json.dumps(value)}"
             )
     return "\n".join(lines) + "\n"
+
+
+def _is_alike(value: Any, other: Any) -> bool:
+    if isinstance(value, float) and isinstance(other, float):
+        return math.isclose(value, other, rel_tol=_ROUNDING)
+    return bool(value == other)
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

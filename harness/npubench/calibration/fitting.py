@@ -17,6 +17,7 @@ from npubench.calibration.constants import (
     CLOCK,
     DEVICE_KNOBS,
     MACHINE_KNOBS,
+    SHARED_KNOBS,
     Knob,
     profile_text,
     rate_knobs,
@@ -29,12 +30,13 @@ from npubench.calibration.subject import Subject
 from npubench.errors import InputError
 from npubench.simulator.profile import Profile, select_profile
 from npubench.simulator.timing.prices import Floats
-from npubench.simulator.timing.surrogate import Surrogate
 
 FOLDS = 5
 FEWEST_DESIGNS = 2 * FOLDS
-_SMALLEST_MARGIN = 0.02  # one design varies this much from round to round
+_FEWEST_PAIRS = 10
+_SMALLEST_ERROR = 0.02  # one design varies this much from round to round
 _ROUNDS = 2
+_UNKNOWN_MACHINE = 2  # a user's may be so much further off than the published ones are
 _NOISE = 0.06  # of one design from run to run; a larger error counts for less than its square
 _NUDGE = 1e-4
 _FURTHEST = 6.0  # that a knob may turn, in units of its doubt
@@ -56,15 +58,11 @@ class Unknown(NamedTuple):
 Profiles = dict[str, Profile]
 
 
-@dataclass(frozen=True)
-class _Row:
-    measurement: Measurement
-    surrogate: Surrogate
-    at_start_us: float
-
-
 class Fitter:
-    """Each unknown is drawn towards its value in `start`, by how little it is doubted."""
+    """Each unknown is drawn towards its value in `start`, by how little it is doubted.
+
+    It fits all measurements when it is made: `fitted` has the profiles.
+    """
 
     def __init__(
         self,
@@ -73,24 +71,18 @@ class Fitter:
         unknowns: Sequence[Unknown],
     ):
         self.measurements, self._start, self._unknowns = measurements, start, unknowns
-        self.at_start_us = simulate(measurements, start)
-        self._rows = [
-            _Row(m, m.subject.surrogate(start[m.machine]), latency)
-            for m, latency in zip(measurements, self.at_start_us, strict=True)
-        ]
-
-    def fit(self, chosen: Sequence[int] | None = None) -> Profiles:
-        """To the measurements at the positions chosen, by default all."""
-        rows = self._rows if chosen is None else [self._rows[index] for index in chosen]
-        turns, simulated = np.zeros(len(self._unknowns)), [row.at_start_us for row in rows]
-        for later_rounds in reversed(range(_ROUNDS)):
-            turns = self._improve(rows, turns, np.array(simulated))
-            if later_rounds:
-                simulated = simulate([row.measurement for row in rows], self._profiles(turns))
-        return self._profiles(turns, rounded)
+        self._surrogates = [m.subject.surrogate(start[m.machine]) for m in measurements]
+        self.at_start_us = self.fitted_us = simulate(measurements, start)
+        everything, turns = range(len(measurements)), np.zeros(len(unknowns))
+        for _ in range(_ROUNDS):
+            self._anchor(turns)
+            turns = self._improve(everything, turns)
+            self.fitted = self._profiles(turns, rounded)
+            self.fitted_us = simulate(measurements, self.fitted)
+        self._anchor(turns)
 
     def held_out(self, groups: Sequence[Hashable], fallback: Mapping[str, str]) -> list[float]:
-        """Each row's latency under profiles fitted without its group.
+        """Each row's simulated latency under profiles that are fitted afresh without its group.
 
         A machine that then has no rows is unknown, and gets the profile that `fallback` names.
         """
@@ -98,7 +90,7 @@ class Fitter:
         for group in dict.fromkeys(groups):
             kept = [index for index, own in enumerate(groups) if own != group]
             left = [index for index, own in enumerate(groups) if own == group]
-            profiles = self.fit(kept)
+            profiles = self._profiles(self._improve(kept, np.zeros(len(self._unknowns))), rounded)
             seen = {self.measurements[index].machine for index in kept}
             profiles |= {name: profiles[fallback[name]] for name in fallback.keys() - seen}
             found = simulate([self.measurements[index] for index in left], profiles)
@@ -113,34 +105,45 @@ class Fitter:
         subjects, measured, _ = zip(*self.measurements, strict=True)
         return accuracy(subjects, predicted, measured)
 
-    def _improve(self, rows: Sequence[_Row], turns: Floats, simulated: Floats) -> Floats:
-        machines = {row.measurement.machine for row in rows}
-        measured = np.array([row.measurement.latency_us for row in rows])
-        offset = np.log(simulated / measured) - self._log_estimates(rows, turns, machines)
+    def _anchor(self, turns: Floats) -> None:
+        """Scales each row's estimate to its latest simulation. No measured latency enters."""
+        estimates = self._log_estimates(range(len(self.measurements)), turns, set(self._start))
+        self._log_scales = np.log(self.fitted_us) - estimates
+
+    def _improve(self, rows: Sequence[int], turns: Floats) -> Floats:
+        machines = {self.measurements[row].machine for row in rows}
+        measured = [self.measurements[row].latency_us for row in rows]
+        offset = self._log_scales[list(rows)] - np.log(measured)
 
         def residuals(at: Floats) -> Floats:
             errors = self._log_estimates(rows, at, machines) + offset
             return np.concatenate([_softened(errors), at])
 
         def slopes(at: Floats) -> Floats:
-            errors = self._log_estimates(rows, at, machines) + offset
+            """Unknowns that scale the same constants share the rows' slopes."""
+            errors = _softened(self._log_estimates(rows, at, machines) + offset)
+            by_constants: dict[tuple[str, ...], Floats] = {}
             columns = []
-            for unknown, nudge in zip(self._unknowns, np.eye(len(at)) * _NUDGE, strict=True):
-                nudged = self._log_estimates(rows, at + nudge, unknown.machines) + offset
-                columns.append(np.nan_to_num(_softened(nudged) - _softened(errors)) / _NUDGE)
+            for (constants, doubt), own in self._unknowns:
+                if constants not in by_constants:
+                    turned = {m for knob, ms in self._unknowns if knob[0] == constants for m in ms}
+                    nudged = self._log_estimates(rows, at, turned & machines, constants) + offset
+                    by_constants[constants] = (_softened(nudged) - errors) / _NUDGE
+                is_own = [self.measurements[row].machine in own for row in rows]
+                columns.append(np.where(is_own, doubt * by_constants[constants], 0))
             return np.vstack([np.column_stack(columns), np.eye(len(at))])
 
-        found = least_squares(residuals, turns, slopes, (-_FURTHEST, _FURTHEST), ftol=3e-3)
+        found = least_squares(residuals, turns, slopes, (-_FURTHEST, _FURTHEST), ftol=1e-3)
         return np.asarray(found.x)
 
     def _log_estimates(
-        self, rows: Sequence[_Row], turns: Floats, machines: set[str] | frozenset[str]
+        self, rows: Sequence[int], turns: Floats, machines: set[str], nudged: Sequence[str] = ()
     ) -> Floats:
         """NaN for the rows of other machines."""
-        profiles = {name: self._profile(name, turns, float) for name in machines}
+        profiles = {name: self._profile(name, turns, float, nudged) for name in machines}
         estimates = [
-            row.surrogate.estimate_us(row.measurement.subject.adapt(profile))
-            if (profile := profiles.get(row.measurement.machine))
+            self._surrogates[row].estimate_us(self.measurements[row].subject.adapt(profile))
+            if (profile := profiles.get(self.measurements[row].machine))
             else np.nan
             for row in rows
         ]
@@ -149,12 +152,19 @@ class Fitter:
     def _profiles(self, turns: Floats, finish: Callable[[float], float] = float) -> Profiles:
         return {name: self._profile(name, turns, finish) for name in self._start}
 
-    def _profile(self, machine: str, turns: Floats, finish: Callable[[float], float]) -> Profile:
-        logs: dict[str, float] = defaultdict(float)
+    def _profile(
+        self,
+        machine: str,
+        turns: Floats,
+        finish: Callable[[float], float],
+        nudged: Sequence[str] = (),
+    ) -> Profile:
+        logs = defaultdict(float, dict.fromkeys(nudged, _NUDGE))
         for (knob, machines), turn in zip(self._unknowns, turns.tolist(), strict=True):
             for constant in knob.constants if machine in machines else ():
                 logs[constant] += turn * knob.doubt
         start = self._start[machine]
+        start = start.at_clock(finish(start.clock_mhz * np.exp(logs.pop("clock_mhz", 0))))
         values = {name: finish(value_of(start, name) * np.exp(log)) for name, log in logs.items()}
         return with_values(start, values)
 
@@ -177,24 +187,24 @@ def calibrate(designs: Sequence[tuple[Subject, float]]) -> Calibration:
         )
     subjects = [subject for subject, _ in designs]
     start = base = select_profile(subjects[0].device, subjects[0].conditions.host)
-    knobs = [*DEVICE_KNOBS, *MACHINE_KNOBS, *rate_knobs(subjects)]
-    sources = {"relative_error": "two designs in three, each left out of the fit, are within it"}
+    own = (knob._replace(doubt=_UNKNOWN_MACHINE * knob.doubt) for knob in MACHINE_KNOBS)
+    knobs = [*SHARED_KNOBS, *DEVICE_KNOBS, *own, *rate_knobs(subjects)]
+    sources = error_sources("each left out of the fit")
     if clocks := [s.conditions.clock_mhz for s in subjects if s.conditions.clock_mhz]:
-        start = base.model_copy(update={"clock_mhz": median(clocks)})
+        start = base.at_clock(median(clocks))
         sources["clock_mhz"] = "stated with the measurements"
     else:
         knobs.append(CLOCK)
     measurements = [Measurement(subject, latency, base.name) for subject, latency in designs]
     unknowns = [Unknown(knob, frozenset({base.name})) for knob in knobs]
     fitter = Fitter(measurements, {base.name: start}, unknowns)
-    fitted, held_out = fitter.fit(), fitter.accuracy(fitter.held_out(fitter.folds(), {}))
-    margin = max(tie_margin(held_out), _SMALLEST_MARGIN)
-    profile = fitted[base.name].model_copy(update={"relative_error": margin, "processors": ()})
+    held_out = fitter.accuracy(fitter.held_out(fitter.folds(), {}))
+    profile = fitter.fitted[base.name].model_copy(update={**errors_of(held_out), "processors": ()})
     return Calibration(
         base=base.name,
         text=profile_text(profile, base, sources, f"fitted to {len(designs)} measured designs"),
         before=fitter.accuracy(fitter.at_start_us),
-        after=fitter.accuracy(simulate(measurements, fitted)),
+        after=fitter.accuracy(fitter.fitted_us),
         held_out=held_out,
     )
 
@@ -203,9 +213,21 @@ def simulate(measurements: Sequence[Measurement], profiles: Mapping[str, Profile
     return simulate_each(lambda m: m.subject.latency_us(profiles[m.machine]), measurements)
 
 
-def tie_margin(held_out: Accuracy) -> float:
-    """A profile's `relative_error`: two rows in three are predicted within it."""
-    return round(held_out.percentile(200 / 3), 3)
+def errors_of(held_out: Accuracy) -> dict[str, float]:
+    """The errors that a profile states. With too few pairs, a ratio is given a latency's."""
+    ratios = held_out.ratio_errors if len(held_out.ratio_errors) >= _FEWEST_PAIRS else ()
+    samples = {"relative_error": held_out.errors, "ratio_error": ratios or held_out.errors}
+    return {
+        name: max(round(float(np.percentile(errors, 200 / 3)), 3), _SMALLEST_ERROR)
+        for name, errors in samples.items()
+    }
+
+
+def error_sources(how: str) -> dict[str, str]:
+    return {
+        "relative_error": f"two latencies in three, {how}, are within it",
+        "ratio_error": "and so are two in three of the ratios between near variants",
+    }
 
 
 def _softened(log_errors: Floats) -> Floats:

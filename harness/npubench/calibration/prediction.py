@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from npubench.backends.interface import driver_limit_note
 from npubench.calibration.sheet import Line
 from npubench.calibration.sheet_keys import subject_of
 from npubench.calibration.subject import Subject
@@ -25,6 +26,7 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 _CLEAR_DIFFERENCE = 0.10  # two measurements closer than this have no order to get right
+_NEAR = 1.5  # only two predictions within this factor could be taken for a tie
 _COLUMNS = pa.schema(
     {
         "id": pa.string(),
@@ -69,7 +71,8 @@ def _predict(line: Line, requested: Profile | None) -> Prediction:
         latency_us = subject.latency_us(profile)
     except (InputError, IllegalError, SimulationError) as error:
         return Prediction(line, f"no prediction: {error}")
-    return Prediction(line, "; ".join([*subject.notes, *notes]), subject, latency_us, profile.name)
+    detail = "; ".join(filter(None, [*subject.notes, *notes, driver_limit_note(latency_us)]))
+    return Prediction(line, detail, subject, latency_us, profile.name)
 
 
 def _profile_for(subject: Subject, requested: Profile | None) -> tuple[Profile, list[str]]:
@@ -99,6 +102,7 @@ class Accuracy:
     errors: tuple[float, ...]
     pairs: int
     pairs_in_order: int
+    ratio_errors: tuple[float, ...]  # of the ratio of two variants whose predictions are near
 
     def percentile(self, percent: float) -> float:
         return float(np.percentile(self.errors, percent))
@@ -121,14 +125,15 @@ def accuracy(
     for subject, guess, truth in zip(subjects, predicted, measured, strict=True):
         machine = subject.device, subject.conditions.host.lower()
         alike[machine, subject.keys["shape"], subject.keys["dtype"]].append((truth, guess))
-    in_order = [
-        fast_guess < slow_guess
+    ratios = [
+        (slow / fast, slow_guess / fast_guess)
         for rows in alike.values()
         for (fast, fast_guess), (slow, slow_guess) in combinations(sorted(rows), 2)
-        if slow > fast * (1 + _CLEAR_DIFFERENCE)
     ]
+    in_order = [guess > 1 for truth, guess in ratios if truth > 1 + _CLEAR_DIFFERENCE]
+    ratio_errors = [abs(guess / truth - 1) for truth, guess in ratios if 1 / _NEAR < guess < _NEAR]
     errors = (abs(guess / truth - 1) for guess, truth in zip(predicted, measured, strict=True))
-    return Accuracy(tuple(errors), len(in_order), sum(in_order))
+    return Accuracy(tuple(errors), len(in_order), sum(in_order), tuple(ratio_errors))
 
 
 def accuracy_of(predictions: Sequence[Prediction]) -> Accuracy | None:

@@ -15,7 +15,7 @@ from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_nu
 _WORDS = (
     *("id", "source", "device", "host", "toolchain", "design", "workload", "in_dtype"),
     *("out_dtype", "a_layout", "b_layout", "kernel", "timed"),
-    *("pattern", "l2_pattern", "direction", "subsumption", "fold_waits"),
+    *("pattern", "l2_pattern", "direction", "subsumption", "fold_waits", "one_way"),
 )
 _COUNTS = (
     *("m", "n", "k", "bytes", "rows", "cols", "tile_m", "tile_n", "tile_k"),

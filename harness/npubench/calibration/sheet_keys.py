@@ -8,7 +8,7 @@ from npubench.calibration.sheet import Line
 from npubench.calibration.subject import Conditions, Subject
 from npubench.errors import InputError, blame
 from npubench.matrix.keys import KEYS
-from npubench.matrix.spelling import fold
+from npubench.matrix.spelling import Switch, fold
 from npubench.npu.device import DEVICES, WORD, Device
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, peano_kernel
@@ -36,10 +36,13 @@ def subject_of(line: Line) -> Subject:
     """Raises InputError or IllegalError if nothing like the row's design can be built."""
     reader = _Reader(line)
     artifact, changes = compile_nearest(reader.keys())
+    timed = line.words.get("timed", "").lower()
     conditions = Conditions(
         host=line.words.get("host", ""),
         clock_mhz=line.amounts.get("clock_mhz"),
-        batched="batch" in line.words.get("timed", "").lower(),
+        batched="batch" in timed,
+        from_python="python" in timed and "submit" not in timed,
+        one_way=reader.is_one_way(),
         macs_per_cycle=line.amounts.get("kernel_macs_per_cycle"),
     )
     return Subject(artifact, conditions, (*reader.notes, *changes))
@@ -60,6 +63,10 @@ class _Reader:
             raise InputError(f"a row can describe a matmul, a copy or a transfer, not {op}")
         keys = {"op": op, "device": device, **readers[op](DEVICES[device])}
         return {name: value for name, value in keys.items() if value is not None}
+
+    def is_one_way(self) -> bool:
+        with blame(f"one_way = '{self.words.get('one_way')}'"):
+            return bool(Switch().parse(self.words.get("one_way", "false")))
 
     def _choice(self, column: str, key: str, default: object = None) -> Any:
         if column not in self.words:

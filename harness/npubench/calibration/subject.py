@@ -38,6 +38,8 @@ class Conditions:
     host: str = ""
     clock_mhz: float | None = None
     batched: bool = False
+    from_python: bool = False  # the timer enclosed a whole call, with its copies and syncs
+    one_way: bool = False  # only the pattern's own leg of a transfer used DRAM
     macs_per_cycle: float | None = None  # traced, so it covers the whole call of the kernel
 
 
@@ -73,11 +75,16 @@ class Subject:
     def adapt(self, profile: Profile) -> Profile:
         known = self.conditions
         changes: dict[str, object] = {}
-        if known.clock_mhz:
-            changes["clock_mhz"] = known.clock_mhz
-        if known.batched:
-            dispatch = {"dispatch_us": profile.firmware.batched_dispatch_us}
-            changes["firmware"] = profile.firmware.model_copy(update=dispatch)
+        if known.clock_mhz and known.clock_mhz != profile.clock_mhz:
+            profile = profile.at_clock(known.clock_mhz)
+        if known.batched or known.from_python:
+            firmware = profile.firmware
+            dispatch_us = firmware.batched_dispatch_us if known.batched else firmware.dispatch_us
+            dispatch_us += known.from_python * firmware.python_call_us
+            changes["firmware"] = firmware.model_copy(update={"dispatch_us": dispatch_us})
+        if known.one_way:
+            no_contention = {"both_ways_gbps": 2 * profile.dram.one_way_gbps}
+            changes["dram"] = profile.dram.model_copy(update=no_contention)
         if known.macs_per_cycle:
             rates = {self.keys.get("kernel"): {self.keys["dtype"]: known.macs_per_cycle}}
             no_overhead = {"call_cycles": 0, "accumulated_bytes_per_cycle": math.inf}

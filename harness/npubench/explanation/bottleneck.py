@@ -14,11 +14,12 @@ from npubench.npu.device import Kind, Tile
 from npubench.simulator.machine import Launch, Machine
 from npubench.simulator.profile import Profile
 
-# Each resource's sections of a profile. A shim's port is part of the way to DRAM.
+# Each resource's sections of a profile. A shim's port is part of the way to DRAM, and the rate of
+# one of its channels is that of a stream.
 SECTIONS = {
     "control code": ("firmware",),
     "DRAM": ("dram", "shim"),
-    "streams": ("dma",),
+    "streams": ("dma", "shim.channel_gbps"),
     "cores": ("core",),
 }
 _NUDGE = 0.04
@@ -37,8 +38,12 @@ class Bottleneck:
     busy: dict[str, float]
 
     @property
+    def all_shares(self) -> dict[str, float]:
+        return {**self.shares, "dispatch": self.dispatch}
+
+    @property
     def bound(self) -> str:
-        return max(self.shares, key=self.shares.__getitem__)
+        return max(self.all_shares, key=self.all_shares.__getitem__)
 
 
 def find_bottleneck(machine: Machine, sizes: Sequence[int], timeline: bool) -> Bottleneck:
@@ -74,6 +79,10 @@ def stretched(profile: Profile, sections: Iterable[str], factor: float) -> Profi
         return value / factor if name.endswith(_RATES) else value
 
     constants = profile.model_dump()
-    for section in sections:
-        constants[section] = {name: scale(name, v) for name, v in constants[section].items()}
+    named_apart = {part for parts in SECTIONS.values() for part in parts if "." in part}
+    for part in sections:
+        section, _, only = part.partition(".")
+        table = constants[section]
+        names = [only] if only else [n for n in table if f"{section}.{n}" not in named_apart]
+        table |= {name: scale(name, table[name]) for name in names}
     return Profile.model_validate(constants)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from difflib import unified_diff
 from itertools import groupby
 
+from npubench.backends.interface import driver_limit_note
 from npubench.compiler.lowering import Stages
 from npubench.compiler.program import Loop, Node, Program
 from npubench.compiler.schedule import Queue, Schedule
@@ -52,10 +53,16 @@ def _summaries(results: Sequence[Explained | Refused]) -> Iterator[str]:
             yield f"  {result.status}: {result.detail}"
         else:
             bounds = result.bottleneck
-            shares = ", ".join(f"{name} {share:.0%}" for name, share in bounds.shares.items())
+            shares = ", ".join(f"{name} {share:.0%}" for name, share in bounds.all_shares.items())
             latency = bounds.launch.latency_us
             note = arithmetic_note(result.built.keys.get("kernel"))
             yield f"  modelled {latency:,.1f} us{note}, bound by {bounds.bound}: {shares}"
+            yield from _past_the_limit(latency)
+
+
+def _past_the_limit(latency_us: float) -> Iterator[str]:
+    if note := driver_limit_note(latency_us):
+        yield f"  It cannot finish on an NPU: {note}."
 
 
 def _bounds_table(result: Explained) -> Iterator[str]:
@@ -67,6 +74,7 @@ def _bounds_table(result: Explained) -> Iterator[str]:
         f"Modelled latency {latency:,.1f} us (profile {result.profile.name}), bound by "
         f"{bounds.bound}. {counts.instructions:,} instructions, {counts.control_words:,} words."
     )
+    yield from _past_the_limit(latency)
     yield f"  {'':14}{'share':>7}{'us':>12}{'busy':>7}"
     for name in SECTIONS:
         share = bounds.shares[name]

@@ -23,6 +23,7 @@ from npubench.analysis.ranking import (
     patterns,
     rank,
     records,
+    tie_margin,
     varied_keys,
 )
 from npubench.npu.kernels import Kernel, arithmetic_note
@@ -337,11 +338,12 @@ def _summary(rows: Sequence[Record], results: Path) -> Iterator[Text]:
             "Ranks tie (=) where the\nmedians' 95% intervals overlap.",
             "dim",
         )
-    if errors := [row["model_error"] for row in rows if row["model_error"] is not None]:
+    if modelled := [row for row in rows if row["model_error"] is not None]:
+        error, margin = max(row["model_error"] for row in modelled), max(map(tie_margin, modelled))
         yield _text(
             "Counts are exact. Modelled latencies come from the simulator, not from an NPU.\n"
-            f"Differences within its error of {max(errors):.0%} are ties (=). "
-            "Variants that launch alike share an entry.",
+            f"Its error is {error:.0%} for a latency, and {margin:.0%} for a ratio: "
+            "smaller differences are ties (=).\nVariants that launch alike share an entry.",
             "dim",
         )
     tally = Counter(row["status"] for row in rows)

@@ -71,7 +71,7 @@ def _gain(tuned: Tuned, column: str) -> str:
     if is_latency and default.keys.get("kernel") != best.keys.get("kernel"):
         text += f" with kernel = {_toml(default.keys.get('kernel'))}"
     text += f": a gain of {gain:.1%}"
-    if is_latency and best.model_error is not None and abs(gain) <= best.model_error:
+    if is_latency and best.ratio_error is not None and abs(gain) <= best.ratio_error:
         text += ", within the model's error"
     return text + "."
 

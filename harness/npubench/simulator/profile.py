@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -34,6 +34,7 @@ class _Section(BaseModel):
 class Firmware(_Section):
     dispatch_us: NonNegativeFloat  # to submit one launch and wait for it
     batched_dispatch_us: NonNegativeFloat  # for each launch of a batch
+    python_call_us: NonNegativeFloat = 0  # what mlir-aie's Python call adds, where a row timed it
     write_ns: NonNegativeFloat
     push_ns: NonNegativeFloat
     block_word_ns: NonNegativeFloat
@@ -64,9 +65,10 @@ class Dram(_Section):
     one_way_gbps: PositiveFloat
     both_ways_gbps: PositiveFloat
     run_ns: NonNegativeFloat
-    aliasing_penalty: NonNegativeFloat  # extra time for a byte, as a multiple of the usual
-    aliasing_pitch_bytes: PositiveInt
-    unaliased_run_bytes: PositiveInt
+    line_bytes: PositiveInt = 64  # a shorter run takes as long
+    channel_gbps: PositiveFloat = 15  # of one of DRAM's channels
+    interleave_bytes: PositiveInt = 256  # that lie together in one channel
+    aliasing_pitch_bytes: PositiveInt  # addresses so far apart lie in the same channel
     page_ns: NonNegativeFloat
     page_bytes: Annotated[int, Field(ge=WORD)]
     remembered_pages: PositiveInt  # by one channel
@@ -95,7 +97,8 @@ class Profile(_Section):
     name: str
     device: str
     processors: tuple[str, ...] = ()  # model numbers, as they stand in a processor's name
-    relative_error: NonNegativeFloat  # latencies closer than this are a tie
+    relative_error: NonNegativeFloat  # of one latency
+    ratio_error: NonNegativeFloat  # of the ratio of two variants: closer ones are a tie
     clock_mhz: PositiveFloat
     firmware: Firmware
     dma: Dma
@@ -106,6 +109,21 @@ class Profile(_Section):
     @property
     def cycle_ns(self) -> float:
         return 1000 / self.clock_mhz
+
+    def at_clock(self, clock_mhz: float) -> Self:
+        """The shims, and the array's one port to DRAM, move a fixed amount in each cycle."""
+        speed, shim, dram = clock_mhz / self.clock_mhz, self.shim, self.dram
+        of_shim = {
+            "channel_gbps": shim.channel_gbps * speed,
+            "port_gbps": shim.port_gbps * speed,
+            "run_ns": shim.run_ns / speed,
+        }
+        of_dram = {
+            "one_way_gbps": dram.one_way_gbps * speed,
+            "both_ways_gbps": dram.both_ways_gbps * speed,
+        }
+        scaled = {"shim": shim.model_copy(update=of_shim), "dram": dram.model_copy(update=of_dram)}
+        return self.model_copy(update={"clock_mhz": clock_mhz, **scaled})
 
     def describes(self, processor: str) -> bool:
         return any(_words(name) <= _words(processor) for name in self.processors)
@@ -166,12 +184,43 @@ def _read(path: Path) -> Profile:
     base = table.pop("extends", None)
     if base is not None and base not in shipped_names():
         raise InputError(f"{path}: extends must be one of {', '.join(shipped_names())}")
-    inherited = _shipped(base).model_dump(exclude={"processors"}) if base else {}
+    table = {"name": path.stem, **table}
+    if "relative_error" in table:
+        table.setdefault("ratio_error", table["relative_error"])
     try:
-        return Profile.model_validate(_merged(inherited, {"name": path.stem, **table}))
+        penalty = _pop_aliasing_penalty(table)
+        profile = _extended(_shipped(base), table) if base else Profile.model_validate(table)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
         raise InputError(f"{path}: {'; '.join(faults)}") from None
+    if penalty is None:
+        return profile
+    worst = {"channel_gbps": profile.dram.one_way_gbps / (1 + penalty)}
+    return profile.model_copy(update={"dram": profile.dram.model_copy(update=worst)})
+
+
+def _extended(base: Profile, table: Mapping[str, Any]) -> Profile:
+    """The rates that `table` leaves out follow its clock."""
+
+    def over(inherited: Profile) -> Profile:
+        return Profile.model_validate(_merged(inherited.model_dump(exclude={"processors"}), table))
+
+    return over(base.at_clock(over(base).clock_mhz))
+
+
+class _Retired(BaseModel):
+    """How the first release gave the effect of pitch."""
+
+    aliasing_penalty: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    unaliased_run_bytes: PositiveInt | None = None
+
+
+def _pop_aliasing_penalty(table: Mapping[str, Any]) -> float | None:
+    """The extra time for a byte at the worst pitch, as a multiple of the usual."""
+    if not isinstance(dram := table.get("dram"), dict):
+        return None
+    retired = {name: dram.pop(name) for name in dram.keys() & _Retired.model_fields}
+    return _Retired.model_validate(retired).aliasing_penalty
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -49,6 +49,7 @@ class Row:
     spread_us: float | None = None
     predicted_us: float | None = None
     model_error: float | None = None
+    ratio_error: float | None = None
     gops: float | None = None
     gb_per_s: float | None = None
     share_of_roof: float | None = None

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npubench.backends.interface import Outcome
+from npubench.backends.interface import DRIVER_LIMIT_S, Outcome
 from npubench.backends.simulated import failure_of, figures_of
 from npubench.backends.virtual.journal import Journal, Launched
 from npubench.backends.virtual.memory import Buffer, Place
 from npubench.backends.virtual.packets import State, parts_of, request_of
-from npubench.backends.xrt.session import DRIVER_LIMIT_S
 from npubench.npu import txn, xclbin
 from npubench.npu.counts import Counts, count
 from npubench.npu.device import Device

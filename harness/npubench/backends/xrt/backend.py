@@ -5,14 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from npubench.backends.interface import Figures, Lineup, Outcome
+from npubench.backends.interface import Figures, Lineup, Outcome, driver_limit_note
 from npubench.backends.simulated import Simulator, figures_of
 from npubench.backends.xrt.contender import Contender
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.lock import exclusive
 from npubench.backends.xrt.process import XrtOptions
 from npubench.backends.xrt.rounds import Rounds
-from npubench.backends.xrt.session import DRIVER_LIMIT_S
 from npubench.status import CoreCheck, Status
 from npubench.toolchains.interface import Artifact
 
@@ -52,11 +51,8 @@ class Hardware:
         with ThreadPoolExecutor(jobs) as pool:
             predictions = dict(zip(artifacts, pool.map(self._predict, artifacts), strict=True))
         for artifact in artifacts:
-            if (predicted_us := predictions[artifact].figures.get("predicted_us", 0)) > _LONGEST_US:
-                detail = (
-                    f"modelled at {predicted_us / 1e6:.1f} s, "
-                    f"and the driver ends a launch at {DRIVER_LIMIT_S} s"
-                )
+            predicted_us = predictions[artifact].figures.get("predicted_us", 0)
+            if detail := driver_limit_note(predicted_us, _LONGEST_US):
                 yield artifact, predictions.pop(artifact).added_to(Outcome(Status.SKIPPED, detail))
         if predictions:
             yield from self._measure(batch, predictions)

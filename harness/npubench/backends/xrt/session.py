@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Sequence
 from itertools import count
 
+from npubench.backends.interface import DRIVER_LIMIT_S
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.child import Message, Reply
 from npubench.backends.xrt.identity import Npu
 from npubench.backends.xrt.process import Child, XrtError
 from npubench.status import Status
 
-DRIVER_LIMIT_S = 2
 _SLOWEST_BYTES_PER_S = 20e6
 # The child's own wait must run out first, since it can tell which launch hung.
 _PATIENCE = 1.5

@@ -1,9 +1,9 @@
 """DRAM as a fluid that the shim channels share.
 
 Each flow has a duration of its own. For a share of it, its *load*, it keeps busy its shim's port,
-DRAM, and the translation of addresses. When the loads on a port add up to more than one, the flows
-on that port are stretched. When those on DRAM or on translation do, all flows slow down alike, so
-one clock, `progress`, times them all.
+DRAM, and the way to fresh pages. When the loads on DRAM or on pages add up to more than one, all
+flows slow down alike, so one clock, `progress`, times them all. The flows on a port that is still
+overloaded at that pace are stretched further.
 """
 
 import numpy as np
@@ -26,31 +26,59 @@ def _share_port(state: Record, port: int) -> None:
         flow = state.channels[dram.flows[index]]
         if flow.port == port:
             load += flow.port_load
-    stretch = max(1.0, load)
     for index in range(dram.count):
         flow = state.channels[dram.flows[index]]
-        if flow.port == port and flow.stretch != stretch:
-            change = stretch / flow.stretch
-            flow.due = dram.progress + (flow.due - dram.progress) * change
-            flow.read_load /= change
-            flow.write_load /= change
-            flow.page_load /= change
-            flow.stretch = stretch
+        if flow.port == port:
+            flow.port_total = load
+
+
+@compiled
+def _filling(free: float, held: float) -> float:
+    """The slowdown at which the `free` load just fills what the `held` load leaves."""
+    return free / max(1.0 - held, 1e-12)
+
+
+@compiled
+def _least_slowdown(state: Record) -> float:
+    """Flows that their port holds back more than that leave the rest to the others."""
+    dram, slowdown = state.dram, np.inf
+    while True:
+        reads = writes = pages = held_reads = held_writes = held_pages = busiest_free = 0.0
+        for index in range(dram.count):
+            flow = state.channels[dram.flows[index]]
+            if flow.port_total > slowdown:
+                held_reads += flow.read_load / flow.port_total
+                held_writes += flow.write_load / flow.port_total
+                held_pages += flow.page_load / flow.port_total
+            else:
+                reads += flow.read_load
+                writes += flow.write_load
+                pages += flow.page_load
+                busiest_free = max(busiest_free, flow.port_total)
+        needed = max(
+            _filling(reads, held_reads),
+            _filling(writes, held_writes),
+            _filling((reads + writes) / dram.duplex, (held_reads + held_writes) / dram.duplex),
+            _filling(pages, held_pages),
+        )
+        slowdown = min(slowdown, needed)
+        if slowdown <= 1.0 or not busiest_free > slowdown:
+            return max(slowdown, 1.0)
 
 
 @compiled
 def _share_out(state: Record) -> None:
     dram = state.dram
-    reads = writes = pages = 0.0
+    dram.slowdown = _least_slowdown(state)
     first_due = np.inf
     for index in range(dram.count):
         flow = state.channels[dram.flows[index]]
-        reads += flow.read_load
-        writes += flow.write_load
-        pages += flow.page_load
+        stretch = flow.port_total / dram.slowdown if flow.port_total > dram.slowdown else 1.0
+        if stretch != flow.stretch:
+            flow.due = dram.progress + (flow.due - dram.progress) * stretch / flow.stretch
+            flow.stretch = stretch
         if flow.due < first_due:
             first_due, dram.next_flow = flow.due, index
-    dram.slowdown = max(1.0, reads, writes, (reads + writes) / dram.duplex, pages)
     dram.next_end = state.now + max(first_due - dram.progress, 0.0) * dram.slowdown
 
 

@@ -185,7 +185,8 @@ _CHANNEL = _record(
     *_ints("is_switched is_merge"),  # a source of packets; a sink of several sources
     *_ints("route is_open at_header"),  # of its packet: waiting for arbiters, or holding them
     *_floats("ready_at started_at duration due task_ns"),
-    *_floats("port_load read_load write_load page_load stretch"),  # of a flow; see `dram`
+    *_floats("port_load read_load write_load page_load"),  # of a flow; see `dram`
+    *_floats("port_total stretch"),
     ("tasks", _TASK, (MAX_TASKS,)),
     ("sinks", np.int32, (MAX_SINKS,)),
     ("routes", np.int32, (PACKET_IDS,)),

@@ -1,7 +1,9 @@
 """Prices a script's work by a profile. Overlap and contention come from the run itself."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,8 @@ _WALK = [
     "iteration_step",
 ]
 
+_STRIP = ["channel", "run", "pitch", "address"]
+
 Floats = NDArray[np.float64]
 
 
@@ -34,8 +38,8 @@ class Traffic(NamedTuple):
 
     in_host: Floats
     runs: Floats
-    pages: Floats  # that must be translated
-    aliasing: Floats  # from 0 to 1
+    pages: Floats  # that it has not touched lately
+    crowding: Floats  # the share of its bytes that the busiest of DRAM's channels carries
 
 
 class Prices(NamedTuple):
@@ -48,25 +52,26 @@ class Prices(NamedTuple):
 
 
 def traffic_of(descriptors: NDArray[np.void], dram: Dram) -> Traffic:
-    in_host, run, pitch = descriptors["in_host"] > 0, descriptors["run"], descriptors["pitch"]
-    pages = np.zeros(len(descriptors))
+    in_host = descriptors["in_host"] > 0
+    pages, crowding = np.zeros((2, len(descriptors)))
     pages[in_host] = [
         _pages_per_word(walk, dram.page_bytes // WORD, dram.remembered_pages)
         for walk in descriptors[_WALK][in_host].tolist()
     ]
-    # The larger the power of two in a pitch, the fewer of DRAM's banks its rows fall in.
-    aliasing = np.gcd(pitch * WORD, dram.aliasing_pitch_bytes) / dram.aliasing_pitch_bytes
-    can_alias = (pitch > 0) & (run * WORD < dram.unaliased_run_bytes)
-    return Traffic(in_host.astype(float), 1 / run, pages, aliasing * can_alias)
+    crowding[in_host] = _crowding(descriptors[_STRIP][in_host].tolist(), dram)
+    return Traffic(in_host.astype(float), 1 / descriptors["run"], pages, crowding)
 
 
 def prices_of(traffic: Traffic, profile: Profile) -> Prices:
-    in_host, runs, pages, aliasing = traffic
+    in_host, runs, pages, crowding = traffic
     shim, dram = profile.shim, profile.dram
     # A channel makes one access a cycle, however few words it yields.
     on_stream = np.maximum(WORD / profile.dma.stream_bytes_per_cycle, runs) * profile.cycle_ns
     on_port = in_host * np.maximum(WORD / shim.port_gbps, runs * shim.run_ns) + pages * shim.page_ns
-    in_dram = WORD / dram.one_way_gbps * (1 + aliasing * dram.aliasing_penalty) + runs * dram.run_ns
+    moved = np.maximum(WORD, runs * dram.line_bytes)
+    in_dram = np.maximum(
+        moved / dram.one_way_gbps + runs * dram.run_ns, crowding * WORD / dram.channel_gbps
+    )
     alone = np.maximum(np.maximum(on_stream, on_port), in_host * WORD / shim.channel_gbps)
     return Prices(alone, on_port, in_host * in_dram, pages * dram.page_ns)
 
@@ -104,9 +109,40 @@ def step_delays(script: Script, profile: Profile) -> Floats:
     return delays
 
 
+def _crowding(strips: Sequence[tuple[int, int, int, int]], dram: Dram) -> list[float]:
+    """Runs at a pitch with a large power of two in it fall in few of DRAM's channels.
+
+    The same channel of other shims, with the same run and pitch, is taken to work alongside. Where
+    those start at other offsets, together they reach more channels.
+    """
+    kinds = [(channel % CHANNELS_PER_TILE, run, pitch) for channel, run, pitch, _ in strips]
+    starts: dict[tuple[int, int, int], dict[int, int]] = defaultdict(dict)
+    for kind, (channel, _, _, address) in zip(kinds, strips, strict=True):
+        starts[kind].setdefault(channel, address * WORD)
+    shares = {
+        (number, run, pitch): _busiest_share(run * WORD, pitch * WORD, [*found.values()], dram)
+        for (number, run, pitch), found in starts.items()
+    }
+    return [shares[kind] for kind in kinds]
+
+
+def _busiest_share(run: int, pitch: int, starts: Sequence[int], dram: Dram) -> float:
+    """In bytes. Rows come back to the same places in every `period`."""
+    period, unit = gcd(pitch, dram.aliasing_pitch_bytes), dram.interleave_bytes
+    if not pitch or period <= max(run, unit):
+        return unit / dram.aliasing_pitch_bytes
+    offsets = {(start - min(starts)) % period for start in starts}
+    reached = {
+        place % -(-period // unit)
+        for offset in offsets
+        for place in range(offset // unit, (offset + run - 1) // unit + 1)
+    }
+    return period / dram.aliasing_pitch_bytes / len(reached)
+
+
 @lru_cache(maxsize=4096)
 def _pages_per_word(walk: tuple[int, ...], page_words: int, remembered: int) -> float:
-    """How many pages of host memory a shim BD makes the host translate.
+    """How many pages of host memory a shim BD reaches that it has not touched lately.
 
     A BD that keeps coming back to a few pages, as along the rows of a tile, pays for each once. One
     that comes back only after many others, as down the columns of a matrix, pays each time.
@@ -119,11 +155,11 @@ def _pages_per_word(walk: tuple[int, ...], page_words: int, remembered: int) -> 
         loops.append((min(wrap, left), step))
         left = -(-left // wrap)
     loops.append((iterations, iteration_step))
-    translated = touched = 1.0
+    fresh = touched = 1.0
     for depth, (count, _) in enumerate(loops, start=1):
         inside, touched = touched, _touched(loops[:depth], page_words)
-        translated = touched if inside <= remembered else translated * count
-    return translated / (length * iterations)
+        fresh = touched if inside <= remembered else fresh * count
+    return fresh / (length * iterations)
 
 
 def _touched(loops: Sequence[tuple[int, int]], page_words: int) -> float:

@@ -14,7 +14,7 @@ from npubench.simulator.profile import Profile
 from npubench.simulator.timing.prices import Traffic, firmware_prices, prices_of, traffic_of
 
 # The estimate is this norm of the bounds: near the largest, but with a slope for those close to it.
-_NORM = 10
+_NORM = 16
 
 
 class Surrogate:
@@ -39,6 +39,7 @@ class Surrogate:
         self._channels = np.unique(entries[:, 0], return_inverse=True)[1]
         channels = list(map(channel_of, entries[:, 0]))
         self._writes = np.array([c.direction is Direction.S2MM for c in channels], int)
+        self._inputs = len(set(self._channels[self._writes == 0]))
         self._ports = 2 * np.array([channel.tile.col for channel in channels]) + self._writes
 
     def estimate_us(self, profile: Profile) -> float:
@@ -48,15 +49,18 @@ class Surrogate:
         reads, writes = np.bincount(self._writes, in_dram).tolist()
         duplex = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
         once, for_each = firmware_prices(profile.firmware)
+        control_ns = once @ self._operations + for_each @ self._amounts
         bounds = (
             max(np.bincount(self._channels, alone).max(), np.bincount(self._ports, on_port).max()),
             max(reads, writes, (reads + writes) / duplex),
             in_pages.sum(),
-            once @ self._operations + for_each @ self._amounts,
+            control_ns,
             self._core_cycles(profile) * profile.cycle_ns,
         )
         busy_ns = float(sum(bound**_NORM for bound in bounds) ** (1 / _NORM))
-        return profile.firmware.dispatch_us + busy_ns / 1000
+        # Nothing gets far before every input has its first task.
+        starting_ns = control_ns * min(self._inputs / max(self._operations[Cost.PUSH], 1), 1)
+        return float(profile.firmware.dispatch_us + (starting_ns + busy_ns) / 1000)
 
     def _core_cycles(self, profile: Profile) -> float:
         if self._core is None:

@@ -13,7 +13,7 @@ from npubench.compiler.descriptors import LIMITS
 from npubench.npu.channels import QUEUE_DEPTH
 from npubench.npu.device import WORD, Kind
 from npubench.npu.kernels import Kernel
-from npubench.simulator.profile import Profile
+from npubench.simulator.profile import Dram, Profile
 from npubench.simulator.timing.prices import Traffic, prices_of
 from npubench.toolchains.defaults.candidates import Numbers, Plans
 from npubench.workloads.operations import Matmul
@@ -60,7 +60,7 @@ def estimate_us(
     duplex = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
 
     task = _BD_WORDS * firmware.block_word_ns + firmware.patch_ns + firmware.push_ns
-    first_tasks = task * sum(each.lines for each in streams)
+    first_tasks = task * (a.lines + b.lines / 2)  # B's columns start one by one, and C's later
     last_wait = firmware.wait_ns + c.lines * firmware.token_ns
     control = sum(
         each.lines * each.tasks * task
@@ -129,21 +129,34 @@ def _reading(a: _Stream, b: _Stream, parts_a: Numbers | int, parts_b: Numbers | 
 def _stream(
     plans: Plans, matmul: Matmul, operand: int, layout: str | None, profile: Profile
 ) -> _Stream:
-    loops, fills = _loops(plans, matmul, operand, layout == "tiled")
+    loops, fills, apart = _loops(plans, matmul, operand, layout == "tiled")
     words = np.prod([trips for trips, _ in loops], axis=0)
     run, pitch, pages, tasks = _walk(loops, profile)
-    dram, pitch_bytes = profile.dram, (pitch * WORD).astype(np.int64)
-    aliasing = np.minimum(pitch_bytes & -pitch_bytes, dram.aliasing_pitch_bytes)
-    aliasing = aliasing / dram.aliasing_pitch_bytes * (run * WORD < dram.unaliased_run_bytes)
-    prices = prices_of(Traffic(np.ones_like(run), 1 / run, pages, aliasing), profile)
+    in_group = plans.columns if operand else plans.rows
+    crowding = _crowding(run * WORD, pitch * WORD, apart * WORD, in_group, profile.dram)
+    prices = prices_of(Traffic(np.ones_like(run), 1 / run, pages, crowding), profile)
     alone, *shared = (words * price for price in prices)
     alone += fills * profile.dma.memory_tile_bd_cycles * profile.cycle_ns
-    lines = plans.groups * (plans.columns if operand else plans.rows)
-    return _Stream(lines, fills, tasks, alone, *shared)
+    return _Stream(plans.groups * in_group, fills, tasks, alone, *shared)
 
 
-def _loops(plans: Plans, matmul: Matmul, operand: int, tiled: bool) -> tuple[list[_Loop], Numbers]:
-    """What one shim channel visits, from the innermost loop out, and how many fills that is."""
+def _crowding(run: Numbers, pitch: Numbers, apart: Numbers, lines: Numbers, dram: Dram) -> Numbers:
+    """The share of the busiest of DRAM's channels, for lines that start so many bytes apart."""
+    period, unit = np.gcd(pitch.astype(np.int64), dram.aliasing_pitch_bytes), dram.interleave_bytes
+    apart = apart % period
+    distinct = np.minimum(lines, period // np.gcd(apart.astype(np.int64), period))
+    side_by_side = np.ceil(((distinct - 1) * apart + run) / unit)
+    reached = np.minimum(np.minimum(side_by_side, distinct * np.ceil(run / unit)), period / unit)
+    return np.asarray((pitch > 0) * period / dram.aliasing_pitch_bytes / reached)
+
+
+def _loops(
+    plans: Plans, matmul: Matmul, operand: int, tiled: bool
+) -> tuple[list[_Loop], Numbers, Numbers]:
+    """What one shim channel visits, from the innermost loop out.
+
+    Also gives how many fills that is, and the words from its start to that of the next channel.
+    """
     transposed = matmul.a_transposed, matmul.b_transposed, False
     axes = (("m", "k"), ("k", "n"), ("m", "n"))[operand]
     down, across = axes[::-1] if transposed[operand] else axes
@@ -175,18 +188,18 @@ def _loops(plans: Plans, matmul: Matmul, operand: int, tiled: bool) -> tuple[lis
     fills = np.prod([trips for trips, _ in outside], axis=0)
     if operand == 1:  # a fill that is kept holds every round
         fills /= np.where(kept, plans.rounds_n, 1)
-    return [(width, one), *in_fill, *outside], fills
+    return [(width, one), *in_fill, *outside], fills, step["n" if operand else "m"]
 
 
 def _walk(loops: Sequence[_Loop], profile: Profile) -> tuple[Numbers, Numbers, Numbers, Numbers]:
     """Takes the loops into one BD as subsumption does.
 
-    Gives the run and the pitch in words, the pages to translate for a word, and the tasks.
+    Gives the run and the pitch in words, the fresh pages for a word, and the tasks.
     """
     page = profile.dram.page_bytes / WORD
     run = size = words = end = span = loops[0][0]  # `size` and `end` of the outermost dimension
     pitch, dimensions = np.zeros_like(run), np.ones_like(run)
-    tasks = stretches = touched = translated = np.ones_like(run)
+    tasks = stretches = touched = fresh = np.ones_like(run)
     is_open = np.ones(run.shape, bool)  # no loop is left outside the BD, and none repeats it
     for trips, stride in loops[1:]:
         counts = trips > 1
@@ -210,7 +223,7 @@ def _walk(loops: Sequence[_Loop], profile: Profile) -> tuple[Numbers, Numbers, N
         stretches = np.where(is_near, stretches, stretches * taken)
         is_remembered = touched <= profile.dram.remembered_pages
         touched = stretches * np.maximum(1, span / page)
-        translated = np.where(is_remembered, touched, translated * taken)
+        fresh = np.where(is_remembered, touched, fresh * taken)
         words = words * taken
     iterating = np.where(dimensions > _SHIM.dimensions, np.ceil(size / _SHIM.iterations), 1)
-    return run, pitch, translated / words, tasks * iterating
+    return run, pitch, fresh / words, tasks * iterating
