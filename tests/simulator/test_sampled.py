@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -88,6 +89,16 @@ def test_the_code_says_whether_it_uses_block_floating_point(tmp_path, kernel):
     assert (row.status, row.kernel.endswith("bfp16")) == ("ok", is_coarse)
     assert (row.max_abs_error > 0.01) == is_coarse
     assert run({**keys, **FILES}).core_check == "sampled"
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_extreme_inputs_are_executed_and_the_code_is_not_blamed(value):
+    design = npubench.compile(shape="16x16x16", dtype="bf16", grid="1x1", device="npu1")
+    a, b = (np.full((16, 16), each).astype(DType.BF16.numpy) for each in (value, 1.0))
+    design(a, b, backend="sim")
+    notes = design.last_launch.detail
+    assert design.last_launch.core_check == "executed"
+    assert "NaN, infinite, huge or tiny" in notes and "not the product" not in notes
 
 
 def test_known_calls_are_passed_over(tmp_path, monkeypatch):

@@ -25,6 +25,9 @@ _THOROUGH_BUNDLES = 1 << 20  # the first tile runs in full, unless its kernel is
 _F32_ERROR, _BLOCK_FLOAT_ERROR = 2.0**-22, 2.0**-5
 _BF16_ERROR = 1.5 * 2.0**-7  # of each stored sum: the code may truncate where numpy rounds
 _F32_WHOLE, _BF16_WHOLE, _BLOCK_FLOAT_WHOLE = 1 << 24, 256, 127  # each holds all up to these
+_ORDINARY = 2.0**60  # products of floats within this factor of 1 neither overflow nor vanish
+_NO_PRODUCT = "what it computes is not the product of its input tiles"
+_EXTREME = "numpy cannot stand in for it on inputs that are NaN, infinite, huge or tiny"
 
 
 class Sample:
@@ -61,17 +64,19 @@ class Sample:
         trips = len(a) // self._stage.sizes[0]
         inputs = zip(a.reshape(trips, -1), b.reshape(trips, -1), strict=True)
         rehearsal = Rehearsal(self._stage, [(x.tobytes(), y.tobytes()) for x, y in inputs])
+        dtype = self.behaviour.dtype
+        is_extreme = dtype.is_float and any(_has_extremes(tiles, dtype) for tiles in (a, b))
         with self._blamed():
             for product in islice(rehearsal.products(), self._lap):
-                self._check(product, exact=not self.behaviour.dtype.is_float)
+                self._check(product, not dtype.is_float, _EXTREME if is_extreme else _NO_PRODUCT)
         # Floats that need rounding may come only in a later launch.
-        self.wants_inputs = self.behaviour.dtype.is_float
+        self.wants_inputs = dtype.is_float
 
-    def _check(self, product: Product, exact: bool) -> None:
+    def _check(self, product: Product, exact: bool, cause: str = _NO_PRODUCT) -> None:
         if product.trips != self.behaviour.trips:
             raise NotSampledError("its output tiles take different numbers of trips")
         if not _agrees(self.behaviour, product, exact):
-            raise NotSampledError(_NO_PRODUCT)
+            raise NotSampledError(cause)
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -83,9 +88,6 @@ class Sample:
             raise error if isinstance(error, CannotRunError) else NotSampledError(error) from None
         except NotSampledError as error:
             raise NotSampledError(f"{self.tile}: {error}") from None
-
-
-_NO_PRODUCT = "what it computes is not the product of its input tiles"
 
 
 def _probes(core: MatmulCore) -> list[tuple[bytes, bytes]]:
@@ -162,6 +164,11 @@ def _allowed_error(core: MatmulCore, product: Product) -> NDArray[np.float32]:
 def _is_whole(tiles: Bytes, dtype: DType) -> bool:
     values = tiles.view(dtype.numpy).astype(np.float32)
     return bool((values == np.rint(values).clip(-_BLOCK_FLOAT_WHOLE, _BLOCK_FLOAT_WHOLE)).all())
+
+
+def _has_extremes(tiles: Bytes, dtype: DType) -> bool:
+    sizes = np.abs(tiles.view(dtype.numpy).astype(np.float32))
+    return not ((sizes == 0) | (sizes > 1 / _ORDINARY) & (sizes < _ORDINARY)).all()
 
 
 def _magnitudes(tiles: Bytes, dtype: DType) -> Bytes:
