@@ -1,18 +1,23 @@
 """What the bring-up ladder needs beside the product: a core that copies, and a failure's report."""
 
+import os
 import struct
 import tempfile
 import zipfile
+from functools import cached_property
 from pathlib import Path
 
 import pytest
 
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
+from npubench.npu import bd, channels, txn
+from npubench.npu.access import BlockWrite, Write
 from npubench.npu.core import CoreProgram
-from npubench.npu.device import DEVICES
+from npubench.npu.device import DEVICES, Kind
 from npubench.npu.dtypes import DType
 from npubench.npu.isa import assemble, instruction_set
+from npubench.npu.registers import Role, locate
 from npubench.report.checkup import check_up
 from npubench.workloads.operations import Matmul
 
@@ -50,19 +55,45 @@ def _copying(device, core):
     return CoreProgram(struct.unpack(f"<{len(code) // 4}I", code), stack_bytes=0)
 
 
-def require_ok(config, row, advice):
-    """A rung that fails says what to try next, and leaves one archive."""
-    if row.status == "ok":
-        return
-    folder = config.getoption("npu_results") or tempfile.mkdtemp(prefix="npubench-")
-    archive = Path(folder, f"_bring-up-{row.case_id}.zip").absolute()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as files:
-        files.writestr("row.json", row.to_json(date_format="iso", indent=1))
-        files.writestr("doctor.txt", "\n".join(check_up(config.getoption("xrt_python")).lines()))
-        if isinstance(row.evidence, str):
-            for path in Path(row.evidence).iterdir():
-                files.write(path, f"evidence/{path.name}")
-    pytest.fail(
-        f"{row.status}: {row.detail}\nTry next: {advice}\nAttach {archive} to a bug report.",
-        pytrace=False,
-    )
+def repeats_around_an_iteration(insts):
+    """Whether some task runs a shim's BD more often than the BD iterates."""
+    iterations = {}
+    for operation in txn.decode(insts).operations:
+        if isinstance(operation, BlockWrite):
+            at = locate(operation.address)
+            iterations[at.tile, at.number] = bd.decode(Kind.SHIM, operation.data).iteration_wrap
+        elif isinstance(operation, Write) and (at := locate(operation.address)).role is Role.QUEUE:
+            task = channels.QUEUE[Kind.SHIM].decode(operation.value)
+            if 1 < iterations[at.tile, task["bd"]] < task["runs"]:
+                return True
+    return False
+
+
+class BugReport:
+    """One archive for all the rungs that fail in a session."""
+
+    def __init__(self, config):
+        self._config = config
+
+    def require_ok(self, rung, row, advice):
+        if row.status == "ok":
+            return
+        next_step = f"Try next: {advice.format(command=row.command)}"
+        with zipfile.ZipFile(self._archive, "a", zipfile.ZIP_DEFLATED) as files:
+            files.writestr(f"{rung}/row.json", row.to_json(date_format="iso", indent=1))
+            if isinstance(row.evidence, str):
+                for path in Path(row.evidence).iterdir():
+                    files.write(path, f"{rung}/{path.name}")
+        message = (
+            f"{row.status}: {row.detail}\n{next_step}\nAttach {self._archive} to a bug report."
+        )
+        pytest.fail(message, pytrace=False)
+
+    @cached_property
+    def _archive(self):
+        folder = self._config.getoption("npu_results")
+        handle, path = tempfile.mkstemp(".zip", "_npubench-bring-up-", folder)
+        report = "\n".join(check_up(self._config.getoption("xrt_python")).lines())
+        with os.fdopen(handle, "wb") as file, zipfile.ZipFile(file, "w") as files:
+            files.writestr("doctor.txt", report)
+        return path

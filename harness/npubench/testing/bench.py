@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from npubench.errors import InputError
+from npubench.errors import InputError, UnavailableError
 from npubench.matrix.case import Case
 from npubench.matrix.keys import as_text, cells
 from npubench.matrix.plan import Group, plan
@@ -23,9 +23,15 @@ class Bench:
     _executor: Executor
 
     def run(self, group: Group) -> "pd.Series[Any]":
-        """`group` has one case."""
+        """`group` has one case. If it leaves the NPU dead, its row says so."""
         self._executor.require(group.cases)
-        return to_frame(to_table([row.cells() for row in self._recorder.rows([group])])).iloc[0]
+        rows = self._recorder.rows([group])
+        row = next(rows)
+        try:
+            next(rows, None)
+        except UnavailableError as error:
+            row = replace(row, detail=f"{row.detail}\n{error}")
+        return to_frame(to_table([row.cells()])).iloc[0]
 
     def run_keys(self, keys: Mapping[str, object]) -> "pd.Series[Any]":
         groups = plan({"workload": [keys]}, {}, default_device=self._executor.default_device)
