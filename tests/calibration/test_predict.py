@@ -102,6 +102,12 @@ def test_the_nearest_design_is_predicted_and_named(predict, changes, detail):
     assert float(near["predicted_us"]) == pytest.approx(float(usual["predicted_us"]), rel=0.4)
 
 
+@pytest.mark.parametrize("kernel", ["iron_peano", "iron_peano_bfp16", "native", "none"])
+def test_block_floating_point_is_named(predict, kernel):
+    (row,) = predict({"device": "npu4", "in_dtype": "bf16", "out_dtype": "f32", "kernel": kernel})
+    assert ("as bfp16" in row["detail"]) == (kernel in ("iron_peano_bfp16", "none"))
+
+
 def test_empty_cells_take_the_usual_values(latencies):
     empty = dict.fromkeys(("device", "workload", "depth_ab", "depth_c"), "")
     usual, *alike = latencies({}, empty, {"l2_m": 256, "l2_n": 128, "l2_k": 64})

@@ -73,6 +73,19 @@ def test_every_key_of_case_json_may_be_given_back_and_the_command_repeats_it(com
     assert cli(*shlex.split(row.command)[1:]).status == 0
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["native", "native_bfp16"])
+def test_a_binary_that_nothing_describes_is_named_by_its_arithmetic(compiled, cli, kernel):
+    folder = compiled(BFP16 | {"shape": "16x16x16", "tile": "16x16x16", "kernel": kernel})
+    files = [f"--set={key}={value}" for key, value in described({}, folder).items()]
+    for _ in "12":
+        table = cli("run", "none", *files, "--set=args=512,512,1024")
+    cli("compare", "previous", "latest", "--junit=j.xml")
+    cli("report", "--out=r.html")
+    shown = table.out, Path("j.xml").read_text(), Path("r.html").read_text()
+    assert ["(as bfp16)" in text for text in shown] == [kernel == "native_bfp16"] * 3
+
+
 def test_repeated_arithmetic_is_timed_and_says_that_it_is_not_checked(compiled):
     row = run(described(BFP16, compiled(BFP16 | {"kernel_repeats": 3})))
     assert (row.status, row.checks, row.kernel_repeats) == ("ok", 0, 3)

@@ -74,6 +74,18 @@ def test_a_matmul_passes_and_with_a_lock_damaged_says_who_waits(cli, python, who
     assert re.search(r"(?s)TIMEOUT: deadlock.*waits for a token.*waits for.* lock \d", done.err)
 
 
+@pytest.mark.parametrize("kernel", ["native", "native_bfp16"])
+def test_block_floating_point_is_named(cli, python, kernel):
+    folder = compiled(cli, "shape=16x16x16", "dtype=bf16", "device=npu4", f"kernel={kernel}")
+    for name, size in {"a": 512, "b": 512, "c": 1024}.items():
+        Path(name).write_bytes(bytes(size))
+    host = python, HOSTS / "usual.py", folder / "design.xclbin", folder / "insts.bin", *"abc"
+    done = cli("emulate", "--device=npu4", "--results=kept", "--", *host)
+    shown = done.err, pd.read_parquet("kept").workload[0]
+    assert done.status == 0
+    assert ["as bfp16" in text for text in shown] == [kernel == "native_bfp16"] * 2
+
+
 def test_cores_without_code_do_not_pass(cli, python):
     folder, data = compiled(cli, "shape=64x64x64", "dtype=i8"), matmul_files(64, np.int8)
     empty = changed(

@@ -18,6 +18,7 @@ from npubench.calibration.subject import Subject
 from npubench.compiler.errors import IllegalError
 from npubench.errors import InputError
 from npubench.host import usable_cores
+from npubench.npu.kernels import arithmetic_note
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.machine import warm_up
 from npubench.simulator.profile import Profile, select_profile
@@ -71,6 +72,8 @@ def _predict(line: Line, requested: Profile | None) -> Prediction:
         latency_us = subject.latency_us(profile)
     except (InputError, IllegalError, SimulationError) as error:
         return Prediction(line, f"no prediction: {error}")
+    if arithmetic_note(subject.keys.get("kernel")):
+        notes.append("computed as bfp16")
     detail = "; ".join(filter(None, [*subject.notes, *notes, driver_limit_note(latency_us)]))
     return Prediction(line, detail, subject, latency_us, profile.name)
 

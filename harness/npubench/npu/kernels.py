@@ -7,6 +7,7 @@ from npubench.npu.dtypes import DType
 
 BFP_GROUP = 8  # neighbours along K that share one exponent in block floating point
 BFP_MANTISSA_BITS = 7  # beside the sign
+AS_BFP16 = " (as bfp16)"
 
 
 class Kernel(StrEnum):
@@ -44,7 +45,7 @@ _SCALAR_BLOCK = (4, 4, 8)  # for a type that the device has no vector multiply f
 
 def arithmetic_note(kernel: object) -> str:
     """Goes beside a latency whose products are coarser than the workload's type says."""
-    return " (as bfp16)" if kernel in _BLOCK_FLOAT else ""
+    return AS_BFP16 if kernel in _BLOCK_FLOAT else ""
 
 
 def block_shape(device: str, dtype: DType) -> tuple[int, int, int]:

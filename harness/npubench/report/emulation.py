@@ -57,7 +57,7 @@ def _cells(entry: Entry) -> tuple[str, ...]:
         *(figures.get("bytes_read"), figures.get("bytes_written")),
     )
     return (
-        str(entry.design.number),
+        entry.design.title,
         entry.status,
         "-" if entry.latency_us is None else f"{entry.latency_us:,.1f}",
         *("-" if number is None else f"{number:,}" for number in numbers),

@@ -54,7 +54,7 @@ def _row(launches: Sequence[Entry], run_id: str, typed: str, profile: Profile) -
         timestamp=datetime.now(UTC),
         case_id=f"emulate-{design.number}-{hashlib.sha256(typed.encode()).hexdigest()[:12]}",
         compiler=_TOOLCHAIN,
-        workload=f"{typed}: design {design.number}",
+        workload=f"{typed}: design {design.title}",
         keys={"device": profile.device, "toolchain": _TOOLCHAIN},
         status=failed.status if failed else Status.OK,
         detail="\n".join(filter(None, notes)),

@@ -73,6 +73,8 @@ def with_cores_bound(artifact: Artifact, operation: Computation) -> Artifact:
         verb = "uses" if block_float else "does not use"
         _log.warning("The code %s block floating point, unlike kernel %s", verb, keys.pop("kernel"))
     if not isinstance(operation, Matmul):  # only their machine code can say what they do
+        if block_float:  # the kernel's name is what tells a reader of the row
+            keys.setdefault("kernel", Kernel.IRON_PEANO_BFP16)
         arithmetic = artifact.arithmetic and replace(artifact.arithmetic, block_float=block_float)
         return replace(artifact, keys=keys, arithmetic=arithmetic)
     # Most public binaries hold mlir-aie's stock kernel.

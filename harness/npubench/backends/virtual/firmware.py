@@ -18,6 +18,7 @@ from npubench.npu.counts import Counts, count
 from npubench.npu.device import Device
 from npubench.npu.errors import FormatError
 from npubench.npu.extents import Extent, extents
+from npubench.simulator.binding import uses_block_float
 from npubench.simulator.errors import SimulationError, UnmodelledError
 from npubench.simulator.machine import Launch, Machine
 from npubench.simulator.profile import Profile
@@ -37,6 +38,9 @@ class Context:
     def load(self, pdi: bytes) -> None:
         if pdi != self.loaded:
             self.loaded, self.machine = pdi, None
+
+    def as_xclbin(self) -> bytes:
+        return xclbin.encode(xclbin.Partition(self.loaded, self.columns, (0,)))
 
 
 class _Stream(NamedTuple):
@@ -143,7 +147,9 @@ class Firmware:
         for number, place in used.items():
             if decoded.extents[number].is_written:
                 place.buffer.output_of = f"{self.journal.next_launch} wrote argument {number}"
-        design.figures = design.figures or figures_of(launch, self._profile)
+        if not design.figures:
+            design.figures = figures_of(launch, self._profile)
+            design.is_block_float = bool(uses_block_float(context.as_xclbin(), stream))
         if wants_timeline:
             self._spans_left -= len(launch.timeline)
             design.timeline = launch.timeline if self._spans_left >= 0 else None
@@ -158,7 +164,7 @@ class Firmware:
         # A real NPU that changes contexts may load the design again, and so start its cores anew.
         is_back = self._latest is not context
         if context.machine is None or (is_back and context.machine.cores_have_ended):
-            design = xclbin.encode(xclbin.Partition(context.loaded, context.columns, (0,)))
+            design = context.as_xclbin()
             context.machine = Machine(
                 design, stream, self._profile, execute_cores=self.executes_cores, restarts=False
             )

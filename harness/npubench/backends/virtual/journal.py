@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from npubench.backends.interface import Figures
 from npubench.npu.counts import Counts
+from npubench.npu.kernels import AS_BFP16
 from npubench.status import Status
 
 _log = logging.getLogger(__name__)
@@ -23,6 +24,11 @@ class Launched:
     counts: Counts | None
     figures: Figures = field(default_factory=Figures)
     timeline: NDArray[np.void] | None = None
+    is_block_float: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.number}{AS_BFP16 * self.is_block_float}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +63,7 @@ class Journal:
         timelines = {}
         for design in self._designs.values():
             if design.timeline is not None:
-                timelines[f"design {design.number}"] = design.timeline
+                timelines[f"design {design.title}"] = design.timeline
             else:
                 cause = "the file would be too large" if design.figures else "no launch of it ended"
                 self.tell(f"the timeline leaves out design {design.number}, since {cause}")
