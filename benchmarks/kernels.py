@@ -22,7 +22,7 @@ PEAKS = {
     ("npu4", "bf16", "native_bfp16"): 512,
     ("npu4", "bf16", "native"): 64,
     ("npu4", "i8", "native"): 512,
-    ("npu4", "i16", "native"): None,
+    ("npu4", "i16", "native"): 128,
     ("npu4", "i32", "native"): None,
 }
 TYPES = {"int8": "i8", "int16": "i16", "int32": "i32"}

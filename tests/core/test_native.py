@@ -100,6 +100,7 @@ def test_random_tiles_types_transpositions_and_depths(device, kernel, dtype):
         ("npu1", Kernel.NATIVE, DType.I8, 64**3 / 256 / 0.8),
         ("npu1", Kernel.NATIVE, DType.I16, 64**3 / 64 / 0.8),
         ("npu4", Kernel.NATIVE, DType.I8, 64**3 / 512 / 0.8),
+        ("npu4", Kernel.NATIVE, DType.I16, 64**3 / 32),  # twice what 16 lanes could give
         ("npu4", Kernel.NATIVE_BFP16, DType.BF16, 1700),  # mlir-aie's, as Peano builds it
     ],
 )

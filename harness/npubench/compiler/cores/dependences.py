@@ -18,9 +18,9 @@ _BITS: dict[str, int] = {}  # one for each resource
 _UNREAD = ("flags", "carry")
 # Locks keep their order, as if each wrote this register.
 _LOCK_ORDER = Access("", "locks", 1, None)
-# No public program takes these instructions' registers to the tables' limits, so they get a cycle
-# to spare. They are given by how the mnemonic starts, and by the registers' families.
-_CAUTIOUS = {"AIE2P": {"vmac": "r", "vsrs": "wl"}}
+# No public program is known to take these instructions' registers to the tables' limits, so they
+# get a cycle to spare. They are given by how the mnemonic starts, and by the registers' families.
+_CAUTIOUS = {"AIE2P": {"vmac": "r", "vsrs": "wl", "vmov": "acc x", "vshuffle": "acc"}}
 _CAUTIOUS["AIE2"] = {**_CAUTIOUS["AIE2P"], "vlda.ups": "acc", "vldb": "p m", "vclr": "acc"}
 
 

@@ -9,7 +9,8 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from npubench.compiler.cores import multipliers as modes
-from npubench.compiler.cores.lanewise import FloatLanes, ShortLanes, WordLanes
+from npubench.compiler.cores.joined import JoinedBlocks
+from npubench.compiler.cores.lanewise import FloatLanes, WordLanes
 from npubench.compiler.cores.multipliers import BlockFloatMultiplier, Multiplier, Side
 from npubench.compiler.cores.operations import Cursor, Loop, Operation, Registers, Run, op, set_to
 from npubench.compiler.cores.sums import SUMS
@@ -38,7 +39,7 @@ MULTIPLIERS = {
         (2, 2), 64, "vmac.f", "dm{}", modes.BF16_LANES
     ),
     ("AIE2P", Kernel.NATIVE, DType.I8): Multiplier((2, 2), 64, "vmac", "dm{}", modes.I8),
-    ("AIE2P", Kernel.NATIVE, DType.I16): ShortLanes((2, 2), 64, "vmac", "dm{}", modes.I16_LANES),
+    ("AIE2P", Kernel.NATIVE, DType.I16): JoinedBlocks((2, 2), 64, "vmac", "dm{}", modes.I16),
     ("AIE2P", Kernel.NATIVE, DType.I32): WordLanes(
         group=(1, 2),
         vector_bytes=64,
@@ -119,7 +120,7 @@ class _Groups:
         registers, depth = self._registers, self._core.tile[2] // self._core.block[2]
         blocks = self._rows.size * self._columns.size
         begin = [*self._point(), *self._advance(), *self._move_c(self._sums.loading, self._old_c)]
-        begin += self._multiplier.begin(blocks)
+        begin += self._multiplier.begin(blocks, registers)
         end = [*self._multiplier.end(blocks, registers)]
         end += self._move_c(self._sums.storing, self._new_c)
         body: list[Run | Loop]

@@ -61,28 +61,6 @@ class FloatLanes(Multiplier):
         yield op(f"vshuffle {lines}, {first}, {second}, {mode}")
 
 
-class ShortLanes(Multiplier):
-    """i16, in blocks of 4x4x8. A block of C takes the first 16 lanes of its accumulator."""
-
-    def step(
-        self, core: CoreParameters, k: int, a: Side, b: Side, registers: Registers
-    ) -> Iterator[Operation]:
-        mode = registers.constant(self.mode)
-        rows, columns = range(len(a.cursors)), range(len(b.cursors))
-        for side, first, turns in ((a, 8, not a.is_transposed), (b, 10, b.is_transposed)):
-            for vector, cursor in enumerate(side.cursors, first):
-                yield from self._fill(cursor, [vector], 64, side.k_step)
-                yield from _by_k(vector, turns, registers)
-        for line, row, column in product(range(8), rows, columns):
-            left, right = line % 2 * 4 + row, line % 2 * 4 + 2 + column
-            if column == 0:
-                yield from _down_rows(left, 8 + row, line, registers)
-            if row == 0:
-                yield _across_rows(right, 10 + column, line)
-            total = self.accumulator.format(row * 2 + column)
-            yield op(f"vmac {total}, {total}, x{left}, x{right}, {mode}")
-
-
 @dataclass(frozen=True)
 class WordLanes(Multiplier):
     """i32 in halves, in blocks of 4x4x8, one row of blocks at a time.
@@ -97,7 +75,7 @@ class WordLanes(Multiplier):
     def prepare(self, registers: Registers) -> Iterator[Operation]:
         yield set_to("s1", 16)
 
-    def begin(self, blocks: int) -> Iterator[Operation]:
+    def begin(self, blocks: int, registers: Registers) -> Iterator[Operation]:
         yield from (op(f"vclr {self.accumulator.format(2 + block)}") for block in range(blocks))
 
     def step(

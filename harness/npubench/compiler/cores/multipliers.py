@@ -19,7 +19,7 @@ _ONE = 0x3F80  # in bf16
 
 # The multiplier's modes. Integers are signed, and summed in 32 bits.
 I8, I16, BF16, BFP16 = 776, 792, 28, 780
-BF16_LANES, I16_LANES, U16_LANES = 60, 824, 56
+BF16_LANES, U16_LANES = 60, 56
 # The shuffle modes that transpose a matrix, by its elements' bytes, its rows and its columns.
 TRANSPOSE = {
     (1, 8, 4): 46,
@@ -55,7 +55,7 @@ class Multiplier:
         """What must be done once, after the constants are loaded."""
         yield from ()
 
-    def begin(self, blocks: int) -> Iterator[Operation]:
+    def begin(self, blocks: int, registers: Registers) -> Iterator[Operation]:
         """What must be done before a group's first step."""
         yield from ()
 

@@ -4,6 +4,7 @@ It means what it would if each operation finished before the next began.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -63,6 +64,11 @@ class Registers:
         if number is None:
             raise IllegalError("the core program needs more scalar registers than a core has")
         return f"r{number}"
+
+    @cached_property
+    def temporary(self) -> str:
+        """For a value that the next operation uses up."""
+        return self.variable()
 
     def constant(self, value: int) -> str:
         if ("r", value) not in self._constants:
