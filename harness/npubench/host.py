@@ -12,6 +12,8 @@ import psutil
 
 # A container sees the whole machine's memory, and is killed at this limit.
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# What the smallest run takes, once all its libraries and threads have started.
+LIBRARY_BYTES = {"rss": 300_000_000, "vms": 2_300_000_000, "data": 1_400_000_000}
 
 
 class Provenance(TypedDict):
@@ -49,13 +51,16 @@ def usable_cores() -> int:
 
 
 def free_memory() -> int:
-    """Within the limits of a container, and of `ulimit -v` and `-d`."""
+    """Within the limits of a container, and of `ulimit -v` and `-d`, once a run is under way."""
     free: int = psutil.virtual_memory().available
+    container = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    limits = {
+        "rss": resource.RLIM_INFINITY if container == "max" else int(container),
+        "vms": resource.getrlimit(resource.RLIMIT_AS)[0],
+        "data": resource.getrlimit(resource.RLIMIT_DATA)[0],
+    }
     used = psutil.Process().memory_info()
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    if limit != "max":
-        free = min(free, int(limit) - used.rss)
-    for kind, field in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
-        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            free = min(free, cap - getattr(used, field, 0))
+    for kind, limit in limits.items():
+        if limit != resource.RLIM_INFINITY:
+            free = min(free, limit - max(getattr(used, kind, 0), LIBRARY_BYTES[kind]))
     return max(0, free)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from npubench.compiler.errors import IllegalError
 from npubench.compiler.matmul.defaults import matmul_plans
 from npubench.compiler.options import Options
+from npubench.host import LIBRARY_BYTES
 from npubench.matrix.case import Case
 from npubench.matrix.memory import footprint
 from npubench.matrix.plan import Group, cases_of
@@ -26,7 +27,6 @@ _LAUNCH_S_A_PRODUCT = 1.5e-10
 _LAUNCH_S_A_TILE = 5e-5  # of the output
 _TRIALS = 2
 
-_START_BYTES = 300_000_000  # of memory, for the libraries and the simulated array
 _ROW_BYTES = 300
 _RUN_BYTES = 30_000
 _UNMERGED_ROW_BYTES = 20_000
@@ -91,7 +91,7 @@ def estimate(
         peak_bytes=_RUN_BYTES * bool(cases) + _UNMERGED_ROW_BYTES * len(cases),
         cache_bytes=_REFERENCE_BYTES * references
         + _SIMULATION_BYTES * (len(cases) - measured) * bool(launches),
-        memory_bytes=_START_BYTES + memory,
+        memory_bytes=LIBRARY_BYTES["rss"] + memory,
     )
 
 

@@ -3,14 +3,14 @@
 import pandas as pd
 from rich.filesize import decimal
 
-from npubench.host import free_memory
+from npubench.host import LIBRARY_BYTES, free_memory
 
 
 def estimate_lines(estimate: "pd.Series[float]") -> list[str]:
     counted = f"{_count(estimate['cases'], 'case')} of {_count(estimate['workloads'], 'workload')}"
     if not estimate["cases"]:
         return [counted]
-    free = free_memory()
+    free = free_memory() + LIBRARY_BYTES["rss"]
     results, peak, cache, memory = (
         decimal(int(estimate[f"{k}_bytes"])) for k in ("result", "peak", "cache", "memory")
     )

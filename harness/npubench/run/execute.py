@@ -50,6 +50,7 @@ _MOST_CASES = 4096
 _MOST_SECONDS = 20
 # The two bounds on cases, in bytes: on the tensors and binaries together, and the binaries alone.
 _BATCH_BYTES = 2**30
+_ALWAYS_TRIED_BYTES = 2**28  # free memory is not known more exactly
 
 Announce = Callable[[str], None]  # is told what is going on, for a progress display
 
@@ -228,7 +229,8 @@ class Executor:
             return refusal
         if not destination.is_npu and (outcome := self._recall(built)):
             return outcome
-        if (needed := self._memory(built)) > (free := free_memory()):
+        needed = self._memory(built)
+        if needed > _ALWAYS_TRIED_BYTES and needed > (free := free_memory()):
             return Outcome(
                 Status.ERROR,
                 f"not run: checking it takes about {decimal(needed)} of memory, and "

@@ -12,6 +12,7 @@ from npubench.npu.parameters import CoreParameters
 
 Bytes = NDArray[np.uint8]
 _SAMPLED_BYTES = 128
+_SMALL_BYTES = 512  # picking so few one by one is quicker than any call that moves rows
 # The order of the axes from a tile's blocks to its rows, and back.
 _BY_ROW, _BY_COLUMN = ((0, 2, 1, 3), (0, 2, 1, 3)), ((1, 2, 0, 3), (2, 0, 1, 3))
 _F32_EXACT_I8_SUMS = 1024  # so many products of i8 stay within f32's 24 bits
@@ -23,10 +24,10 @@ class _Tiles:
     def __init__(self, tiles: Bytes):
         self.view, self.kept = tiles, b""
 
-    def keep(self) -> bytes:
+    def keep(self) -> Bytes:
         self.kept = self.view.tobytes()
         self.view = np.frombuffer(self.kept, np.uint8)
-        return self.kept
+        return self.view
 
     def __hash__(self) -> int:
         return hash(self.view[:: len(self.view) // _SAMPLED_BYTES | 1].tobytes())
@@ -56,7 +57,7 @@ def multiply(core: CoreParameters, a: Bytes, b: Bytes, c: Bytes | None = None) -
     """Adds the products of some trips to a C tile, or to zero. All are as they lie in L1."""
     (m, n, k), (m0, n0, _) = core.tile, core.block
     a_format, b_format = _formats(core)
-    left, right = _operand(_Tiles(a), a_format), _operand(_Tiles(b), b_format)
+    left, right = _operand(a, a_format), _operand(b, b_format)
     out = core.out_dtype.numpy
     blocks = (n // n0, m // m0, m0, n0) if core.blocks_by_column else (m // m0, n // n0, m0, n0)
     to_rows, to_blocks = _BY_COLUMN if core.blocks_by_column else _BY_ROW
@@ -86,21 +87,41 @@ def _formats(core: CoreParameters) -> tuple[_Format, _Format]:
     )
 
 
-@lru_cache(maxsize=64)  # a broadcast gives several cores the same bytes
-def _operand(tiles: _Tiles, form: _Format) -> NDArray[Any]:
+def _operand(tiles: Bytes, form: _Format) -> NDArray[Any]:
     """The trips' tiles as one K by `size` matrix."""
+    if len(tiles) > _SMALL_BYTES:
+        return _large_operand(_Tiles(tiles), form)
+    return _as_matrix(tiles[_order(len(tiles), form)], form)
+
+
+@lru_cache(maxsize=64)  # a broadcast gives several cores the same bytes
+def _large_operand(tiles: _Tiles, form: _Format) -> NDArray[Any]:
+    return _as_matrix(_out_of_blocks(tiles.keep(), form), form)
+
+
+@lru_cache(maxsize=64)
+def _order(size: int, form: _Format) -> NDArray[np.intp]:
+    return _out_of_blocks(np.arange(size), form)
+
+
+def _out_of_blocks(tiles: NDArray[Any], form: _Format) -> NDArray[Any]:
+    """`tiles` has an element for each byte."""
     axes = (form.size, form.size_block), (form.k, form.k_block)
     (rows, block_rows), (columns, block_columns) = axes if form.k_is_across else axes[::-1]
     down, across = rows // block_rows, columns // block_columns
     # A block's row moves as one item, which is several times faster than element by element.
-    items = np.frombuffer(tiles.keep(), f"V{block_columns * form.dtype.bytes}")
+    items = tiles.view(f"V{block_columns * form.dtype.bytes * tiles.itemsize}")
     if form.blocks_by_column:
         stored = items.reshape(-1, across, down, block_rows).transpose(0, 2, 3, 1)
     else:
         stored = items.reshape(-1, down, across, block_rows).transpose(0, 1, 3, 2)
     if form.k_is_across:
         stored = stored.transpose(1, 2, 0, 3)
-    values = stored.ravel().view(form.dtype.numpy)
+    return stored.ravel().view(tiles.dtype)
+
+
+def _as_matrix(ordered: Bytes, form: _Format) -> NDArray[Any]:
+    values: NDArray[Any] = ordered.view(form.dtype.numpy)
     if form.dtype is DType.BF16:
         values = np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
     matrix = values.reshape(form.size, -1).T if form.k_is_across else values.reshape(-1, form.size)
