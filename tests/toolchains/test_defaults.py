@@ -100,7 +100,5 @@ def test_a_given_tile_gets_an_l2_block_that_reads_less():
     asked = Options(grid=(4, 4), tile=(32, 32, 32))
     design, plain = compile_with_defaults(tall, asked), compile_design(tall, asked)
     assert (design.options.grid, design.options.tile) == (asked.grid, asked.tile)
-    shortest = compile_design(tall, replace(asked, l2_m=512, l2_n=512))
-    assert len(shortest.insts) == 4 * 368 <= len(design.insts) < len(plain.insts)
-    assert latency_us(design) <= latency_us(shortest)
+    assert len(design.insts) == 4 * 368
     assert latency_us(design) < 0.6 * latency_us(plain)

@@ -16,7 +16,7 @@ from npubench.compiler.options import Options
 from npubench.compiler.pipeline import Design, compile_design
 from npubench.simulator.profile import default_profile
 from npubench.toolchains.defaults.candidates import Numbers, Plans, l2_blocks, outlines, refinements
-from npubench.toolchains.defaults.estimate import estimate_us, rough_us
+from npubench.toolchains.defaults.estimate import estimate_us, rough_us, shim_tasks
 from npubench.workloads.operations import Matmul, Operation
 
 _ESTIMATED, _REFINED = 1000, 24  # outlines
@@ -26,6 +26,8 @@ _TRIED = 3  # plans, since a strategy can make one illegal
 _DOUBT, _MORE_PADDING = 1.04, 1.04
 # Of plans that tie, the one on more cores loses less if a kernel is slower than modelled.
 _SPREAD = 0.02
+# Of L2 blocks that tie for a given tile, the one with less control code wins.
+_BREVITY = 0.05
 # What the choice depends on. So the variants of a sweep over strategies share one plan.
 _LAYOUTS = ("a_layout", "b_layout", "c_layout")
 _CONSIDERED = ("device", "grid", "batch_groups", "tile", "kernel", *_LAYOUTS)
@@ -65,6 +67,8 @@ def _best_plans(matmul: Matmul, asked: Options) -> tuple[MatmulPlan, ...]:
         pads_more = np.prod(plans.padded(matmul), axis=0) > np.prod(plain.padded.shape[-3:])
         pads_more |= -(matmul.batch or 1) % plans.groups > -(matmul.batch or 1) % plain.groups
         latency_us = estimate_us(plans, matmul, layouts, plain.kernel, profile)
+        if asked.tile:
+            latency_us = latency_us * shim_tasks(plans, matmul, layouts, profile) ** _BREVITY
         cores = plans.groups * plans.rows * plans.columns
         return np.asarray(latency_us * np.where(pads_more, _MORE_PADDING, 1) / cores**_SPREAD)
 

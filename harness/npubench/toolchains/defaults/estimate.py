@@ -81,6 +81,13 @@ def estimate_us(
     return latency_us
 
 
+def shim_tasks(
+    plans: Plans, matmul: Matmul, layouts: Sequence[str | None], profile: Profile
+) -> Numbers:
+    streams = (_stream(plans, matmul, i, layouts[i], profile) for i in range(3))
+    return np.asarray(sum(each.lines * each.tasks for each in streams))
+
+
 def rough_us(plans: Plans, matmul: Matmul, kernel: Kernel, profile: Profile) -> Numbers:
     """From arithmetic and bytes alone, to find the plans that are worth an estimate."""
     (m, n, k), batch = plans.padded(matmul), matmul.batch or 1
