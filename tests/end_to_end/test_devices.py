@@ -40,7 +40,7 @@ def columns_at_work(design):
 def test_a_five_column_device_runs_a_matmul_and_a_pack(register, tmp_path, generations):
     device = register(columns=5, first_column=0, generations=generations)
     workloads = [
-        {"shape": "128x160x64", "dtype": "bf16", "device": device},
+        {"shape": "128x160x64", "dtype": "bf16", "device": device, "tile": "32x32x32"},
         {"shape": "160x128", "dtype": "i32", "inner_tiles": "8x8", "device": device},
     ]
     rows = npubench.run({"workload": workloads}, backend="sim", results=tmp_path, jobs=1)

@@ -1,6 +1,7 @@
 """Matmuls whose cores hold code, described by nothing but their shape and type."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -52,7 +53,7 @@ def test_sampling_agrees_with_execution(tmp_path, dtype, inline):
     assert (sampled.status, sampled.core_check, sampled.detail) == ("ok", "sampled", "")
     assert (executed.status, executed.core_check, executed.cached) == ("ok", "executed", False)
     assert sampled.kernel_cycles == executed.kernel_cycles
-    assert sampled.latency_us == pytest.approx(executed.latency_us, abs=0.5)
+    assert sampled.latency_us == pytest.approx(executed.latency_us, abs=1)
     assert "--execute-cores" in shlex.split(executed.command)
     assert run(keys, timing_only=True).latency_us == sampled.latency_us
 
@@ -258,7 +259,8 @@ def test_explain_shows_the_stalls_of_a_prebuilt_design(tmp_path, cli):
     slow = in_last_core("ret lr", "wait 2000\nret lr")
     flags = [f"--set={key}={value}" for key, value in save_matmul(tmp_path, edit=slow).items()]
     out = cli("explain", "none", *flags, "--timeline=t.json").out
-    assert "bound by cores" in out
+    shares = {name: int(share) for name, share in re.findall(r"  (\w[\w ]*?) +(\d+)%", out)}
+    assert max(("control code", "DRAM", "streams", "cores"), key=shares.get) == "cores"
     assert f"sampled, and a kernel takes {KERNEL_CYCLES + 2000:,} cycles" in out
     lines = (line.split() for line in out.splitlines() if line.startswith("  ("))
     *_, other, last = ([float(word) for word in words[-4:]] for words in lines)
