@@ -140,7 +140,7 @@ def side_by_side(folder, release):
 
 
 def from_a_clone(checkout, clone):
-    built = ".git", ".venv", "build", "results", "__pycache__", "*.egg-info", ".*_cache"
+    built = ".git", ".venv", "build", "__pycache__", "*.egg-info", ".*_cache"
     shutil.copytree(checkout, clone, ignore=shutil.ignore_patterns(*built))
     yield seconds(command(clone, "make", "bench"))
     shutil.rmtree(clone / "cache")
