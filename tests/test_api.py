@@ -148,6 +148,11 @@ def test_bad_keys_are_refused(row, keys, message):
         npubench.compile(row, **keys)
 
 
+def test_a_row_of_an_unknown_operation_is_refused():
+    with pytest.raises(ValueError, match="the row has op 'conv'"):
+        npubench.compile({"case_id": "conv-1", "op": "conv", "shape": "8x8x8"})
+
+
 def test_a_design_without_a_known_result_cannot_be_called(tmp_path):
     design = npubench.compile(**SMALL, kernel_repeats=2)
     with pytest.raises(ValueError, match=r"only `launch`.*kernel_repeats"):

@@ -14,9 +14,9 @@ import pandas as pd
 from npubench.design import Design
 from npubench.errors import InputError, UnavailableError
 from npubench.matrix.case import Case
-from npubench.matrix.keys import FILE_KEYS, IREE_AMD_AIE, KEYS, OPS, applicable_keys
+from npubench.matrix.keys import ALL_OPS, FILE_KEYS, IREE_AMD_AIE, KEYS, OPS, applicable_keys
 from npubench.matrix.plan import cases_of
-from npubench.matrix.spelling import Numbers, Words, fold
+from npubench.matrix.spelling import Numbers, Words, fold, suggestion
 from npubench.run.execute import Executor
 from npubench.run.settings import FilePath, Settings
 from npubench.status import Status
@@ -105,7 +105,9 @@ def _keys_in(cells: Mapping[str, Any]) -> dict[str, object]:
         names = {name for name in cells if name in KEYS or name not in known}
         return {fold(name): _spelled(fold(name), cells[name]) for name in names}
     op, toolchain = cells.get("op", "matmul"), cells.get("toolchain", "builtin")
-    names = applicable_keys(op if op in (*OPS, "dispatch", "binary") else "matmul", toolchain)
+    if op not in ALL_OPS:
+        raise InputError(f"the row has op '{op}': {suggestion(str(op), OPS)}")
+    names = applicable_keys(op, toolchain)
     if op in OPS and toolchain == "builtin":  # the other keys say it all, and the file may be gone
         names -= {*FILE_KEYS}
     if toolchain == IREE_AMD_AIE and "command" in cells:

@@ -114,6 +114,7 @@ _OF_OP["dispatch"] = _OF_OP["matmul"] - {
     *("tile", "block", "block_order", "kernel"),
 }
 _OF_OP["binary"] = {"name", "count", "toolchain", "xclbin", "insts", "args", "device"}
+ALL_OPS = tuple(_OF_OP)  # with those that only a row names
 _ONLY_WHEN_PREBUILT = {"dispatch": {"kernel"}}  # which says whether it computes in block floats
 _DESCRIBING_A_BINARY = {"device", "tile", "kernel", "a_layout", "b_layout"}
 
