@@ -67,7 +67,7 @@ def test_the_kernels_cycles_are_counted_and_set_the_time(tmp_path, ours):
     assert slower.latency_us - plain.latency_us > 25  # 16 calls take 50 us; some overlap other work
 
 
-@pytest.mark.parametrize("repeats", [0, 3, 200])
+@pytest.mark.parametrize("repeats", [0, 3, 200, 2**32 - 1])
 def test_our_own_kernel_is_sampled_however_often_it_is_repeated(repeats):
     keys = {"shape": "32x32x64", "dtype": "i8", "tile": "16x16x16", "kernel": "native"}
     once, repeated = (run({**keys, "grid": "1x1", "kernel_repeats": n}) for n in (1, repeats))
@@ -77,6 +77,21 @@ def test_our_own_kernel_is_sampled_however_often_it_is_repeated(repeats):
         if repeats == 0
         else repeated.kernel_cycles == once.kernel_cycles
     )
+
+
+@pytest.mark.parametrize(("device", "dtype"), [("npu1", "i8"), ("npu4", "bf16")])
+def test_repeats_that_are_left_out_take_as_long_as_those_that_run(device, dtype, monkeypatch):
+    keys = {"shape": "32x32x64", "tile": "16x16x16", "grid": "1x1", "kernel_repeats": 50}
+    keys |= {"device": device, "dtype": dtype}
+    shortened = run(keys, cache=False)
+    monkeypatch.setattr(rehearsal.Rehearsal, "_end_repeats", lambda *moments: None)
+    figures = ["status", "core_check", "latency_us", "kernel_cycles", "bank_conflicts"]
+    assert shortened[figures].tolist() == run(keys, cache=False)[figures].tolist()
+
+
+def test_a_long_repeated_sum_in_bf16_is_sampled():
+    keys = {"shape": "64x64x8192", "out_dtype": "bf16", "grid": "1x1", "kernel_repeats": 3}
+    assert run(keys).core_check == "sampled"
 
 
 @pytest.mark.parametrize("kernel", ["native", "native_bfp16"])

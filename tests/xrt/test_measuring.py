@@ -99,12 +99,9 @@ def test_xrt_never_simulates(virtual_npu, run, no_peano, results):
     assert not npu.firmware.log
 
 
-def test_a_case_that_the_driver_would_end_is_skipped(virtual_npu, run, peano):
+def test_a_case_that_the_driver_would_end_is_skipped(virtual_npu, run):
     npu = virtual_npu()
-    # The stand-in's code cannot be run, so its repeats cost the simulator no time.
-    row = run(
-        npu, {"shape": "256x256x256", "grid": "1x1", "kernel": "vector", "kernel_repeats": 50_000}
-    ).iloc[0]
+    row = run(npu, {"shape": "256x256x256", "grid": "1x1", "kernel_repeats": 50_000}).iloc[0]
     assert (row.status, row.predicted_us > 1.5e6) == ("skipped", True)
     assert not npu.firmware.log
 

@@ -3,7 +3,7 @@
 All of the code outside the kernel runs, for every trip. A call of the kernel runs only the first
 time that it is made in its way: from that place, on those buffers, and with the same values in the
 registers and the other memory that it reads. So a tile holds the products of the trips that ran,
-and nothing of the others.
+and nothing of the others. A loop that makes one call many times over ends after its second.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -29,6 +29,7 @@ _MOST_TRIPS = 1 << 20
 _MOST_GATES = 16  # between two tiles
 _MOST_KERNEL_CALLS = 1 << 16  # in a trip
 _MOST_OTHER_CALLS = 64  # in a trip; software floats make a call for every number
+_SCALARS = tuple(f"r{number}" for number in range(32))
 _SNAPSHOTS = 64  # of the first tiles; code that counts its tiles never repeats a state
 _NAMES = "ABC"
 _POISON = b"\xff"  # a NaN or -1, in every buffer that the core does not hold
@@ -55,6 +56,7 @@ class Product:
     bundles: int = 0
     trip_bundles: int = 0  # from taking the first inputs to giving back the last
     kernel_bundles: list[int] = field(default_factory=list)  # of each trip that ran
+    left_out: int = 0  # repeats of the kernel in each trip
 
 
 class _Call(NamedTuple):
@@ -66,11 +68,28 @@ class _Call(NamedTuple):
     values_read: bytes
 
 
+class _Moment(NamedTuple):
+    """The core as it makes a call, with what it has spent so far."""
+
+    way: Hashable
+    scalars: tuple[int, ...]
+    bundles: int
+    stalls: int
+    bank_accesses: NDArray[np.int64]
+
+
 class Rehearsal:
-    """The core gets `inputs` in turn. Its first tile runs in full, up to `thorough_bundles`."""
+    """The core gets `inputs` in turn. Its first tile runs in full, up to `thorough_bundles`.
+
+    `repeats` is how often it is said to call its kernel in a trip.
+    """
 
     def __init__(
-        self, stage: Stage, inputs: Sequence[tuple[bytes, bytes]], thorough_bundles: int = 0
+        self,
+        stage: Stage,
+        inputs: Sequence[tuple[bytes, bytes]],
+        repeats: int,
+        thorough_bundles: int = 0,
     ):
         self.gated_at: list[int] = []  # how many tiles it had given, each time it awaited a launch
         self.is_repeating = False  # it is as it was after an earlier tile, so nothing new can come
@@ -106,8 +125,9 @@ class Rehearsal:
         self._turns, self._held = [0, 0, 0], [False, False, False]
         self._kernels: set[int] = set()  # the functions that have changed C during a trip
         self._known: dict[Hashable, list[_Call]] = {}  # trips, by the way of their first call
-        self._passed_over: list[_Call] = []
-        self._passed_bundles = 0
+        self._passed_bundles = self._passed_stalls = 0
+        self._passed_accesses = np.zeros(L1_BANKS, np.int64)
+        self._repeats, self._left_out = repeats, 0
 
     def products(self) -> Iterator[Product]:
         event = self._next_lock()
@@ -124,6 +144,7 @@ class Rehearsal:
                     product.a.append(a)
                     product.b.append(b)
                     product.kernel_bundles.append(kernel_bundles)
+                    product.left_out = self._left_out
                 event = self._give_back(event, product)
                 if product.trips > _MOST_TRIPS:
                     raise NotSampledError(f"it keeps C for more than {_MOST_TRIPS:,} trips")
@@ -139,11 +160,10 @@ class Rehearsal:
 
     def stalls(self) -> int:
         """So far, as are the accesses."""
-        return self._core.stalls + sum(call.stalls for call in self._passed_over)
+        return self._core.stalls + self._passed_stalls
 
     def bank_accesses(self) -> NDArray[np.int64]:
-        own: NDArray[np.int64] = self._core.bank_accesses[-L1_BANKS:]
-        return sum((call.bank_accesses for call in self._passed_over), own)
+        return self._core.bank_accesses[-L1_BANKS:] + self._passed_accesses
 
     @property
     def _bundles(self) -> int:
@@ -231,7 +251,8 @@ class Rehearsal:
         core.watch_calls, core.watch_depth = True, core.depth + 1
         ran: list[_Call] = []
         expected: list[_Call] | None = None  # the calls yet to come, if the trip is a known one
-        other_calls = 0
+        other_calls = self._left_out = 0
+        first_calls: list[_Moment] = []
         event = self._next_event()
         while event.kind in (Kind.CALL, Kind.RETURN):
             if len(ran) > _MOST_KERNEL_CALLS or core.bundles - start > _LONGEST_WORK:
@@ -242,6 +263,10 @@ class Rehearsal:
             if event.kind == Kind.CALL and core.watch_calls:
                 arguments = map(core.register, self._inputs_of(event.target))
                 way = event.target, event.value, *self._turns, *arguments
+                if len(first_calls) < 2 < self._repeats:
+                    first_calls.append(self._moment(way))
+                    if len(first_calls) == 2:
+                        self._end_repeats(*first_calls)
                 if expected is None and not ran and self._may_pass_over(way):
                     expected = list(self._known[way])
                 if expected is not None and event.target in self._kernels:
@@ -275,8 +300,31 @@ class Rehearsal:
         if not expected or (call := expected.pop(0)).way != way or not self._reads_the_same(call):
             raise NotSampledError(_UNEVEN)
         self._core.skip_call()
-        self._passed_over.append(call)
-        self._passed_bundles += call.bundles
+        self._charge(call.bundles, call.stalls, call.bank_accesses)
+
+    def _charge(self, bundles: int, stalls: int, bank_accesses: NDArray[np.int64]) -> None:
+        self._passed_bundles += bundles
+        self._passed_stalls += stalls
+        self._passed_accesses += bank_accesses
+
+    def _moment(self, way: Hashable) -> _Moment:
+        scalars = tuple(map(self._core.register, _SCALARS))
+        return _Moment(way, scalars, self._bundles, self.stalls(), self.bank_accesses())
+
+    def _end_repeats(self, first: _Moment, second: _Moment) -> None:
+        """Zeroes the register that counts the remaining repeats, and charges each as the first."""
+        rest = self._repeats - 2
+        pairs = zip(_SCALARS, first.scalars, second.scalars, strict=True)
+        counters = [name for name, *values in pairs if values == [rest + 1, rest]]
+        if first.way != second.way or len(counters) != 1:
+            return
+        self._core.set_register(counters[0], 0)
+        self._left_out = rest
+        self._charge(
+            rest * (second.bundles - first.bundles),
+            rest * (second.stalls - first.stalls),
+            rest * (second.bank_accesses - first.bank_accesses),
+        )
 
     def _run_call(self, function: int, way: Hashable, ran: list[_Call]) -> Event | None:
         """Adds it to `ran` if it is a kernel. Gives the event of a lock that it uses, if any."""

@@ -39,13 +39,15 @@ class Sample:
     def __init__(self, tile: Tile, stage: Stage, guess: MatmulCore, thorough: bool = True):
         self.tile, self._stage = tile, stage
         self.wants_inputs = True
-        rehearsal = self._rehearsal = Rehearsal(stage, _probes(guess), _THOROUGH_BUNDLES * thorough)
+        in_full = _THOROUGH_BUNDLES * (thorough and guess.repeats <= 1)  # or bf16 sums might round
+        rehearsal = self._rehearsal = Rehearsal(stage, _probes(guess), guess.repeats, in_full)
         self._products = rehearsal.products()
         with self._blamed():
             lap = list(islice(self._products, len(stage.operands[OUTPUT].addresses)))
             core = _identify(replace(guess, trips=lap[0].trips), lap[0])
             self.behaviour = SampledCore(**vars(core), counted=_pace(lap, rehearsal))
-            self.kernel_cycles = min(lap[0].kernel_bundles) // core.repeats if core.repeats else 0
+            calls = core.repeats - lap[0].left_out
+            self.kernel_cycles = min(lap[0].kernel_bundles) // calls if calls else 0
             for product in lap:
                 self._check(product, exact=True)
         self._lap = self._verified = len(lap)
@@ -63,9 +65,10 @@ class Sample:
         """Runs each distinct call on these input tiles, which a launch gave the core."""
         trips = len(a) // self._stage.sizes[0]
         inputs = zip(a.reshape(trips, -1), b.reshape(trips, -1), strict=True)
-        rehearsal = Rehearsal(self._stage, [(x.tobytes(), y.tobytes()) for x, y in inputs])
+        tiles = [(x.tobytes(), y.tobytes()) for x, y in inputs]
+        rehearsal = Rehearsal(self._stage, tiles, self.behaviour.repeats)
         dtype = self.behaviour.dtype
-        is_extreme = dtype.is_float and any(_has_extremes(tiles, dtype) for tiles in (a, b))
+        is_extreme = dtype.is_float and any(_has_extremes(each, dtype) for each in (a, b))
         with self._blamed():
             for product in islice(rehearsal.products(), self._lap):
                 self._check(product, not dtype.is_float, _EXTREME if is_extreme else _NO_PRODUCT)
@@ -136,6 +139,7 @@ def _agrees(core: MatmulCore, product: Product, exact: bool) -> bool:
     a, b, c = _arrays(product)
     if not len(a):
         return not c.any()
+    core = replace(core, repeats=core.repeats - product.left_out)
     actual, expected = (x.view(core.out_dtype.numpy) for x in (c, multiply(core, a, b)))
     if exact:
         return bool(np.array_equal(actual, expected))
