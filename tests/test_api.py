@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 from random import Random
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -146,6 +147,33 @@ def test_a_wrong_call_names_what_is_expected(call, message):
 def test_bad_keys_are_refused(row, keys, message):
     with pytest.raises(ValueError, match=message):
         npubench.compile(row, **keys)
+
+
+def test_completion_offers_the_documented_names_and_no_others():
+    page = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    assert "Design" in dir(npubench)
+    assert [name for name in dir(npubench) if not re.search(rf"[`.]{name}\b", page)] == []
+
+
+def test_a_launch_that_the_driver_would_end_says_so():
+    design = npubench.compile(shape="16x16x16", dtype="i8", grid="1x1", kernel_repeats=10**9)
+    result = design.launch(*(np.zeros(size, np.uint8) for size in design.buffer_bytes))
+    assert result.latency_us > 2e6 and "the driver ends a launch at 2 s" in result.detail
+
+
+def test_closing_waits_for_another_threads_call(monkeypatch):
+    design, launch, was_waiting = npubench.compile(**SMALL), Machine.launch, []
+    closing = Thread(target=design.close)
+
+    def launch_while_closed(machine, buffers):
+        closing.start()
+        closing.join(0.05)
+        was_waiting.append(closing.is_alive())
+        return launch(machine, buffers)
+
+    monkeypatch.setattr(Machine, "launch", launch_while_closed)
+    assert np.array_equal(design(A, B, backend="sim"), product(A, B)) and was_waiting == [True]
+    closing.join()
 
 
 def test_a_row_of_an_unknown_operation_is_refused():

@@ -180,3 +180,6 @@ if not TYPE_CHECKING:  # a type checker would take every misspelt name for one o
         from npubench import design
 
         return getattr(design, name)
+
+    def __dir__() -> list[str]:
+        return __all__

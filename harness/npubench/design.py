@@ -6,13 +6,14 @@ from functools import cached_property
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npubench.backends.choice import Backends
+from npubench.backends.interface import driver_limit_note
 from npubench.backends.simulated import Simulator, failure_of
 from npubench.backends.xrt import advice
 from npubench.backends.xrt.identity import Npu
@@ -73,7 +74,7 @@ class Design:
         self._backends: dict[Settings, Backends] = {}
         self._machine: Machine | None = None
         self._resident: Resident | None = None
-        self._lock = Lock()
+        self._lock = RLock()
 
     @property
     def device(self) -> str:
@@ -153,9 +154,10 @@ class Design:
 
     def close(self) -> None:
         """Unloads it, which frees the NPU's context. Another launch loads it again."""
-        if self._resident:
-            self._resident.close()
-        self._machine = self._resident = None
+        with self._lock:
+            if self._resident:
+                self._resident.close()
+            self._machine = self._resident = None
 
     def __enter__(self) -> Self:
         return self
@@ -249,12 +251,14 @@ class Design:
         except SimulationError as error:
             failure = failure_of(error)
             raise LaunchError(failure.detail, failure.status.value) from None
+        warnings = (f"warning: {text}" for text in launch.warnings)
+        notes = driver_limit_note(launch.latency_us), *launch.notes, *warnings
         return LaunchResult(
             latency_us=launch.latency_us,
             latency_source="model",
             backend="sim",
             core_check=launch.core_check and launch.core_check.value,
-            detail="\n".join([*launch.notes, *(f"warning: {text}" for text in launch.warnings)]),
+            detail="\n".join(filter(None, notes)),
         )
 
     def _measure(
