@@ -57,6 +57,10 @@ def test_only_the_command_sees_the_npu_in_a_private_folder_that_goes(cli, tmp_pa
     assert not list(long.iterdir()) and "NPUBENCH_VIRTUAL_NPU" not in os.environ
 
 
+def test_it_says_when_there_is_no_run_to_save(cli):
+    assert "No run is saved in kept" in cli("emulate", "--results=kept", "true").err
+
+
 def test_it_says_what_it_lacks(cli, tmp_path, monkeypatch):
     (tmp_path / "a b").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "a b"))

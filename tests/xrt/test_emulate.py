@@ -94,6 +94,14 @@ def test_another_devices_binary_names_the_flag(emulate):
             "launch 1 wrote argument 1",
         ),
         (
+            "design.run(source, target); target.sync(TO_DEVICE); assert read(target) == ZEROS",
+            "launch 1 wrote argument 1, and a sync to the device puts stale data over that",
+        ),
+        (
+            "source.write(ZEROS, 0); assert read(source) == DATA",
+            "a sync from the device puts stale data over what the program wrote",
+        ),
+        (
             "size = design.insts.size(); content = bytes(design.insts.map())\n"
             "design.insts = xrt.bo(device, size, xrt.bo.cacheable, design.kernel.group_id(1))\n"
             "design.insts.write(content, 0); assert design.run(source, target) != COMPLETED",
@@ -106,14 +114,48 @@ def test_a_forgotten_sync_gives_stale_data_and_a_warning(emulate, script, words)
     assert (done.status, words in done.err) == (0, True), done.err
 
 
-def test_a_forgotten_wait_gives_stale_data_and_a_warning(emulate, monkeypatch):
+@pytest.mark.parametrize("spare", [0, 64])
+def test_a_forgotten_wait_gives_stale_data_and_a_warning(emulate, monkeypatch, spare):
     monkeypatch.setattr("npubench.backends.virtual.scheduler._UNAWAITED_S", 60)
-    done = emulate("""
-        design, source, target = Design(), buffer(DATA), buffer(ZEROS)
+    done = emulate(f"""
+        design, source, target = Design(), buffer(DATA), buffer(bytes(256 + {spare}))
         run = design.start(source, target)
-        assert read(target) == ZEROS and run.wait(1) == COMPLETED and read(target) == DATA
+        assert not any(read(target)) and run.wait(1) == COMPLETED and read(target)[:256] == DATA
     """)
     assert done.status == 0 and "wait for the run first" in done.err
+
+
+def test_one_half_may_be_read_while_the_other_is_written(emulate):
+    script = """
+        design, source, parent = Design(), buffer(DATA), buffer(2 * ZEROS)
+        first, second = xrt.bo(parent, 256, 0), xrt.bo(parent, 256, 256)
+        design.run(source, first)
+        run = design.start(source, second)
+        assert read(parent)[:256] == DATA and run.wait() == COMPLETED and read(second) == DATA
+    """
+    passes(emulate(script), 2)
+
+
+def test_a_launch_that_the_program_leaves_behind_is_mentioned(emulate, monkeypatch):
+    monkeypatch.setattr("npubench.backends.virtual.scheduler._UNAWAITED_S", 60)
+    done = emulate(COPY + "import os; run = design.start(source, target); os._exit(0)")
+    assert "1 ok. npubench: warning: 1 more started and never finished" in done.err
+
+
+def test_the_rows_of_a_command_that_fails_its_own_check_are_not_ok(emulate, cli):
+    script = COPY + "assert read(target) == open('expected', 'rb').read()"
+    for status, expected in enumerate((bytes(range(256)), b"other")):
+        Path("expected").write_bytes(expected)
+        assert emulate(script, "--results=kept").status == status
+    assert npubench.load_results("kept").status.tolist() == ["ok", "error"]
+    assert cli("compare", "previous", "latest", "--results=kept").status == 1
+
+
+def test_a_program_built_with_a_sanitizer_starts(cli):
+    Path("main.c").write_text("int main(void) { return 7; }")
+    if subprocess.run(["cc", "-fsanitize=address", "main.c"]).returncode:
+        pytest.skip("the C compiler has no AddressSanitizer")
+    assert cli("emulate", "./a.out").status == 7
 
 
 def test_a_host_that_polls(emulate):

@@ -66,6 +66,8 @@ def command(
 
         run_id = save_rows(entries, words, status, timing, results)
         _log.warning("Saved as run %s in %s", run_id, results)
+    elif results:
+        _log.warning("No run is saved in %s, since no launch ended.", results)
     if timeline:
         write_timeline(timeline, firmware.journal.timelines())
     raise Exit(status)

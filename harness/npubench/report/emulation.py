@@ -27,6 +27,11 @@ def summary(journal: Journal, profile: Profile) -> Iterator[RenderableType]:
     counts = "".join(f", {tally[status]:,} {status}" for status in Status if tally[status])
     launches = f"{total:,} launch{'es' * (total != 1)}"
     yield one_line(f"npubench: {launches} on a virtual {profile.device}{counts}.", "bold")
+    if journal.aborted:
+        yield one_line(
+            f"npubench: warning: {journal.aborted:,} more started and never finished, since the "
+            "program was interrupted, or left without waiting."
+        )
     if journal.entries:
         yield _table(journal.entries)
         yield one_line(

@@ -31,19 +31,26 @@ def save_rows(
     run_id, typed = new_run_id(), printable_line(shlex.join(command))
     with RunWriter(results, run_id) as writer:
         for launches in by_design.values():
-            row = _row(launches, run_id, typed, profile)
-            detail = f"{row.detail}\nthe command ended with status {status}"
-            writer.append(replace(row, detail=detail, planned_cases=len(by_design)).cells())
+            row = _row(launches, run_id, typed, status, profile)
+            writer.append(replace(row, planned_cases=len(by_design)).cells())
         writer.mark_finished()
     return run_id
 
 
-def _row(launches: Sequence[Entry], run_id: str, typed: str, profile: Profile) -> Row:
+def _row(
+    launches: Sequence[Entry], run_id: str, typed: str, exit_status: int, profile: Profile
+) -> Row:
     """A design is known by its command and its turn, so it keeps its history when it is rebuilt."""
     first, design = launches[0], launches[0].design
     failed = next((entry for entry in launches if entry.status is not Status.OK), None)
-    notes = [f"launch {failed.number}: {failed.detail}"] if failed else [_UNCHECKED, first.detail]
-    latency_us = None if failed else first.latency_us
+    ending = f"the command ended with status {exit_status}"
+    if failed:
+        notes = [f"launch {failed.number}: {failed.detail}", ending]
+    else:
+        notes = [ending, first.detail] if exit_status else [_UNCHECKED, first.detail, ending]
+    # A command that fails may have found this design's output wrong.
+    status = failed.status if failed else Status.ERROR if exit_status else Status.OK
+    latency_us = first.latency_us if status is Status.OK else None
     figures: Figures = {
         **{"backend": "xrt", "latency_source": "model", "timing_profile": profile.name},
         **{"checks": 0, "failures": 0, "cached": False},
@@ -56,7 +63,7 @@ def _row(launches: Sequence[Entry], run_id: str, typed: str, profile: Profile) -
         compiler=_TOOLCHAIN,
         workload=f"{typed}: design {design.title}",
         keys={"device": profile.device, "toolchain": _TOOLCHAIN},
-        status=failed.status if failed else Status.OK,
+        status=status,
         detail="\n".join(filter(None, notes)),
         latency_us=latency_us,
         samples_us=None if latency_us is None else [latency_us],

@@ -144,15 +144,32 @@ class Client:
         buffer = self._buffers[handle]
         if offset + size > buffer.size:
             raise OSError(errno.EINVAL, "beyond the buffer")
-        if not from_device:
-            buffer.sync_to_device(offset, size)
-            return
-        buffer.sync_from_device(offset, size)
-        if any(command.will_write(buffer) for command in self._scheduler.pending):
+        if from_device:
+            self._sync_from_device(buffer, offset, size)
+        else:
+            self._sync_to_device(buffer, offset, size)
+
+    def _sync_to_device(self, buffer: Buffer, offset: int, size: int) -> None:
+        if buffer.has_unsynced_output(offset, size):
+            self._driver.journal.tell(
+                f"warning: {buffer.output_of}, and a sync to the device puts stale data over that: "
+                "to get the result, first call sync(XCL_BO_SYNC_BO_FROM_DEVICE)",
+                once_for="overwritten output",
+            )
+        buffer.sync_to_device(offset, size)
+
+    def _sync_from_device(self, buffer: Buffer, offset: int, size: int) -> None:
+        if any(command.will_write(buffer, offset, size) for command in self._scheduler.pending):
             self._driver.journal.tell(
                 "warning: a buffer is synced from the device while a launch that writes it is "
                 "unfinished, which may give stale data: wait for the run first"
             )
+        elif not buffer.output_of and buffer.has_unsynced_input(offset, size):
+            self._driver.journal.tell(
+                "warning: a sync from the device puts stale data over what the program wrote: "
+                "to send an input, call sync(XCL_BO_SYNC_BO_TO_DEVICE)"
+            )
+        buffer.sync_from_device(offset, size)
 
     def query(self, call: Call) -> None:
         device, (what,) = self._driver.device, call.fields("I")
@@ -220,7 +237,7 @@ class Client:
             self._driver.node_ranges.give_back(self._heaps.pop(handle)[0])
             return
         buffer = self._buffers.pop(handle)
-        if buffer.has_unsynced_output:
+        if buffer.has_unsynced_output(0, buffer.size):
             self._driver.journal.tell(
                 f"warning: {buffer.output_of}, and the program saw only stale data there: "
                 "call sync(XCL_BO_SYNC_BO_FROM_DEVICE) before reading it",

@@ -56,20 +56,17 @@ def _decoded(stream: bytes) -> _Stream:
     return _Stream(header.device, operations, extents(operations), count(stream))
 
 
-def outputs_of(packet: Buffer, buffers: Sequence[Buffer]) -> list[Buffer]:
-    """Those that a run will write all over. A part may well be synced while another is written."""
+def outputs_of(packet: Buffer, buffers: Sequence[Buffer]) -> list[tuple[Place, int]]:
+    """Where a run will write, and up to how many bytes from there."""
     try:
         request = request_of(packet, buffers)
         used = _decoded(request.stream).extents
     except (FormatError, SimulationError):
         return []
-    whole = (
-        (place.buffer, used[number])
-        for number, place in enumerate(request.arguments)
-        if place and number in used and not place.offset
-    )
     return [
-        buffer for buffer, extent in whole if extent.is_written and extent.nbytes == buffer.size
+        (place, used[number].nbytes)
+        for number, place in enumerate(request.arguments)
+        if place and number in used and used[number].is_written
     ]
 
 

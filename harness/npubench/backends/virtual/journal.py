@@ -44,6 +44,7 @@ class Journal:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.was_opened = False
+        self.aborted = 0  # commands that were started, and have no entry
         self._designs: dict[str, Launched] = {}
         self._told: set[object] = set()
 

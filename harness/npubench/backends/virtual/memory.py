@@ -80,9 +80,9 @@ class Buffer:
         synced = self._synced[offset : offset + size]
         return self.host.read(offset, synced.size) != synced.tobytes()
 
-    @property
-    def has_unsynced_output(self) -> bool:
-        return bool(self.output_of) and not np.array_equal(self.device, self._synced)
+    def has_unsynced_output(self, offset: int, size: int) -> bool:
+        part = slice(offset, offset + size)
+        return bool(self.output_of) and not np.array_equal(self.device[part], self._synced[part])
 
 
 class Place(NamedTuple):

@@ -61,7 +61,12 @@ class VirtualNpu:
     def environment(self) -> dict[str, str]:
         """What to add to a process's own."""
         libraries = filter(None, (os.environ.get("LD_PRELOAD"), str(self.root / "preload.so")))
-        return {"LD_PRELOAD": ":".join(libraries), "NPUBENCH_VIRTUAL_NPU": str(self.root)}
+        return {
+            "LD_PRELOAD": ":".join(libraries),
+            "NPUBENCH_VIRTUAL_NPU": str(self.root),
+            # A program built with AddressSanitizer would refuse to start after a preloaded library.
+            "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+        }
 
     def interrupt(self) -> None:
         """Aborts every command, so that no program is kept from its signal by a long wait."""

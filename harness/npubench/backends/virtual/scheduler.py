@@ -25,8 +25,16 @@ class Command:
         self.starts_by = monotonic() + _UNAWAITED_S
         self.is_done = False
 
-    def will_write(self, buffer: Buffer) -> bool:
-        return any(buffer in outputs_of(run, self.buffers) for run in self.runs)
+    def will_write(self, buffer: Buffer, offset: int, size: int) -> bool:
+        """An earlier launch's output may well be synced while another part is written."""
+        return any(
+            (written == buffer.size or not buffer.output_of)
+            and place.offset < offset + size
+            and offset < place.offset + written
+            for run in self.runs
+            for place, written in outputs_of(run, self.buffers)
+            if place.buffer is buffer
+        )
 
 
 class Scheduler:
@@ -67,6 +75,7 @@ class Scheduler:
         for command in list(self.pending):
             if context in (None, command.context):
                 self.finish(command, State.ABORT)
+                self._firmware.journal.aborted += 1
 
     def close(self) -> None:
         with self.turn:
