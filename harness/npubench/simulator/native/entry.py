@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from npubench.cache import cache_dir, cached_in
+from npubench.errors import UnavailableError
 
 SYMBOL = "npubench_entry"
 RAISED = -1  # what the machine code gives for an exception
@@ -92,7 +93,7 @@ class EntryPoint:
         )
         if child.returncode:
             cause = child.stderr.decode(errors="replace").strip() or f"status {child.returncode}"
-            raise RuntimeError(f"cannot compile {self.function.__module__}: {cause}")
+            raise UnavailableError(f"cannot compile {self.function.__module__}: {cause}")
         return child.stdout
 
 
