@@ -26,7 +26,9 @@ def run(tmp_path):
 def calls(monkeypatch):
     def spy(owner, name):
         real, seen = getattr(owner, name), []
-        monkeypatch.setattr(owner, name, lambda *args: seen.append(args) or real(*args))
+        monkeypatch.setattr(
+            owner, name, lambda *args, **named: seen.append(args) or real(*args, **named)
+        )
         return seen
 
     return spy
