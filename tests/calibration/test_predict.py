@@ -6,7 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from npubench.calibration.sheet import read_sheet
+from npubench.calibration.sheet_keys import subject_of
 from tests.calibration.sheets import SMALL, parse, silicon, write
+
+NO_TILE = dict.fromkeys(("tile_m", "tile_n", "tile_k"), "")
 
 
 def quick_to_simulate(row):
@@ -87,7 +91,8 @@ def test_a_traced_rate_covers_the_whole_call(latencies):
         ({"kernel": "iron_peano_bfp16"}, "is taken as iron_peano"),
         ({"design": "cascade"}, "design cascade is unknown"),
         ({"out_dtype": ""}, "out_dtype is taken as i32"),
-        ({"tile_m": "", "tile_n": "", "tile_k": ""}, "our compiler's choice"),
+        (NO_TILE, "the tile is taken as 64x64x64"),
+        (NO_TILE | {"design": ""}, "our compiler's choice"),
         ({"tile_k": 60}, "tile 64x32x64 for 64x32x60"),
         ({"tile_k": 256}, "tile 64x32x128 for 64x32x256"),
         ({"tile_n": 128, "tile_k": 32}, "depth_c 1 for 2"),
@@ -105,13 +110,44 @@ def test_the_nearest_design_is_predicted_and_named(predict, changes, detail):
 @pytest.mark.parametrize("kernel", ["iron_peano", "iron_peano_bfp16", "native", "none"])
 def test_block_floating_point_is_named(predict, kernel):
     (row,) = predict({"device": "npu4", "in_dtype": "bf16", "out_dtype": "f32", "kernel": kernel})
-    assert ("as bfp16" in row["detail"]) == (kernel in ("iron_peano_bfp16", "none"))
+    assert ("as bfp16" in row["detail"]) == (kernel == "iron_peano_bfp16")
+
+
+def test_an_assumed_rate_is_named(predict):
+    wide = {"in_dtype": "i32", "tile_k": 32}
+    assumed, traced = predict(wide, wide | {"kernel_macs_per_cycle": 3})
+    assert "scalar loop is assumed" in assumed["detail"] and traced["detail"] == ""
 
 
 def test_empty_cells_take_the_usual_values(latencies):
     empty = dict.fromkeys(("device", "workload", "depth_ab", "depth_c"), "")
     usual, *alike = latencies({}, empty, {"l2_m": 256, "l2_n": 128, "l2_k": 64})
     assert alike == [usual, usual]
+
+
+def bytes_read(*changes):
+    sheet = read_sheet(Path(write("rows.csv", [SMALL | change for change in changes])))
+    return [subject_of(line).launch.script.words_read * 4 for line in sheet]
+
+
+@pytest.mark.parametrize("design", ["", "whole_array", "long_k", "pack_peel_4_level", "cascade"])
+@pytest.mark.parametrize("grid", [{}, {"rows": "", "cols": ""}], ids=["4x4", "no grid"])
+def test_a_design_gets_no_l2_block_that_it_does_not_state(cli, design, grid):
+    tall = {"M": 1024, "N": 512, "K": 256, "tile_m": 32, "design": design} | grid
+    a, b = 1024 * 256, 256 * 512
+    assert bytes_read(tall) == [a * (512 // 128) + b * (1024 // 128)]
+
+
+def test_a_block_is_read_as_stated_though_k_does_not_fit_l2(cli):
+    deep = {"K": 16384, "tile_m": 16, "l2_m": 256, "l2_n": 256, "l2_k": 256, "design": "long_k"}
+    assert bytes_read(deep) == [256 * 16384 * (512 // 256) + 16384 * 512]
+
+
+def test_single_core_needs_no_grid(latencies):
+    named, stated = latencies(
+        {"design": "single_core", "rows": "", "cols": ""}, {"rows": 1, "cols": 1}
+    )
+    assert named == stated
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def compile_nearest(asked: _Keys) -> tuple[Artifact, list[str]]:
     if _has_columns_along_m(asked):
         asked = _transposed(asked)
         notes.append("its columns of cores lie along M, so the transposed product is built")
-    keys = _in_whole_units(asked)
+    keys = _with_block_in_cores(_in_whole_units(asked))
     try:
         artifact, reason = compile_keys(keys), ""
     except IllegalError as refusal:
@@ -89,6 +89,17 @@ def _in_whole_units(asked: _Keys) -> _Keys:
         for (name, unit), size in zip(units.items(), keys["shape"], strict=True):
             if name in keys:
                 keys[name] = min(max(1, round(keys[name] / unit)) * unit, round_up(size, unit))
+    return keys
+
+
+def _with_block_in_cores(keys: _Keys) -> _Keys:
+    """If K comes in parts, the cores hold all of a block's C. Ours hold one tile, so it grows."""
+    if not keys.keys() >= {"grid", "tile", "l2_m", "l2_n", "l2_k"}:
+        return keys
+    (rows, columns), (m, n, k) = keys["grid"], keys["tile"]
+    held_m, held_n = keys["l2_m"] // rows, keys["l2_n"] // columns
+    if held_m > m and held_n > n and keys["l2_k"] < keys["shape"][2]:
+        return {**keys, "tile": (held_m, held_n, k)}
     return keys
 
 

@@ -18,7 +18,7 @@ from npubench.calibration.subject import Subject
 from npubench.compiler.errors import IllegalError
 from npubench.errors import InputError
 from npubench.host import usable_cores
-from npubench.npu.kernels import arithmetic_note
+from npubench.npu.kernels import Kernel, arithmetic_note
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.machine import warm_up
 from npubench.simulator.profile import Profile, select_profile
@@ -72,10 +72,24 @@ def _predict(line: Line, requested: Profile | None) -> Prediction:
         latency_us = subject.latency_us(profile)
     except (InputError, IllegalError, SimulationError) as error:
         return Prediction(line, f"no prediction: {error}")
-    if arithmetic_note(subject.keys.get("kernel")):
-        notes.append("computed as bfp16")
+    notes += _kernel_notes(subject, profile)
     detail = "; ".join(filter(None, [*subject.notes, *notes, driver_limit_note(latency_us)]))
     return Prediction(line, detail, subject, latency_us, profile.name)
+
+
+def _kernel_notes(subject: Subject, profile: Profile) -> list[str]:
+    if not subject.keys.get("kernel_repeats"):
+        return []
+    kernel, dtype, rate = (
+        subject.keys["kernel"],
+        subject.keys["dtype"],
+        subject.adapt(profile).core.rate,
+    )
+    if arithmetic_note(kernel):
+        return ["computed as bfp16"]
+    if not kernel.is_native and rate(kernel, dtype) == profile.core.rate(Kernel.SCALAR, dtype):
+        return [f"{kernel} has no measured rate for {dtype}, so that of a scalar loop is assumed"]
+    return []
 
 
 def _profile_for(subject: Subject, requested: Profile | None) -> tuple[Profile, list[str]]:

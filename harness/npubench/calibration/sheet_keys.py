@@ -13,12 +13,12 @@ from npubench.npu.device import DEVICES, WORD, Device
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel, peano_kernel
 from npubench.simulator.profile import select_profile
+from npubench.text import spell_shape
 
-_ONE_TILE_A_FILL = (
-    *("whole_array", "pack_peel"),
+_DESIGNS = (
+    *("whole_array", "single_core", "long_k", "pack_peel", "pack_peel_4_level"),
     *("pack_peel_unsubsumed", "pack_peel_unsubsumed_unfolded"),
 )
-_DESIGNS = (*_ONE_TILE_A_FILL, "pack_peel_4_level", "long_k")
 _USUAL_TILE = 64
 # By a word in the name of a kernel or a toolchain. The first that matches wins.
 _KERNEL_FAMILIES = {
@@ -120,19 +120,15 @@ class _Reader:
             out_dtype = dtype.accumulator
             self.notes.append(f"out_dtype is taken as {out_dtype}")
         a, b = (self._choice(key, key, "row") for key in ("a_layout", "b_layout"))
-        design, tile = fold(self.words.get("design", "")), self._tile()
+        design = fold(self.words.get("design", ""))
         if design and design not in _DESIGNS:
             self.notes.append(f"design {design} is unknown, so the tiles and L2 blocks decide")
-        usual_l2_k = tile[2] if tile and design in _ONE_TILE_A_FILL else None
         given = {name: count for name, count in self.counts.items() if count}
-        grid = given.get("rows", device.core_rows), given.get("cols", device.columns)
         return {
             "shape": (m, n, k),
             "dtype": dtype,
             "out_dtype": out_dtype,
-            "grid": grid if given.keys() & {"rows", "cols"} else None,
-            "tile": tile,
-            "l2_k": k if design == "pack_peel_4_level" else usual_l2_k,
+            **self._tiling(device, design, (m, n, k)),
             "a_layout": a,
             "b_layout": b,
             "c_layout": "tiled" if a == b == "tiled" else "row",
@@ -143,15 +139,33 @@ class _Reader:
             **{name: given[name] for name in given.keys() & KEYS},  # such as l2_m and depth_c
         }
 
-    def _tile(self) -> tuple[int, int, int] | None:
+    def _tiling(self, device: Device, design: str, shape: tuple[int, int, int]) -> dict[str, Any]:
+        """What a design leaves unsaid is taken as the usual, since our own choice is faster."""
+        most = (1, 1) if design == "single_core" else (device.core_rows, device.columns)
+        stated = self.counts.get("rows"), self.counts.get("cols")
+        rows, columns = (count or limit for count, limit in zip(stated, most, strict=True))
         sizes = [self.counts.get(f"tile_{axis}") for axis in "mnk"]
-        if not any(sizes):
+        has_block = any(self.counts.get(f"l2_{axis}") for axis in "mnk")
+        all_of_k = shape[2] if design == "pack_peel_4_level" else None
+        if not any(sizes) and (has_block or not design):
             self.notes.append("the tile is our compiler's choice")
-            return None
+            is_stated = any(stated) or design == "single_core"
+            return {"grid": (rows, columns) if is_stated else None, "l2_k": all_of_k}
+        m, n, k = (
+            size or min(_USUAL_TILE, -(-extent // cores))
+            for size, extent, cores in zip(sizes, shape, (rows, columns, 1), strict=True)
+        )
         if not all(sizes):
-            self.notes.append(f"a tile size that is empty is taken as {_USUAL_TILE}")
-        m, n, k = (size or _USUAL_TILE for size in sizes)
-        return m, n, k
+            self.notes.append(f"the tile is taken as {spell_shape((m, n, k))}")
+        rows = stated[0] or min(rows, -(-shape[0] // m))
+        columns = stated[1] or min(columns, -(-shape[1] // n))
+        return {
+            "grid": (rows, columns),
+            "tile": (m, n, k),
+            "l2_m": rows * m,
+            "l2_n": columns * n,
+            "l2_k": None if design == "long_k" or (has_block and not design) else all_of_k or k,
+        }
 
     @property
     def _kernel_name(self) -> str:
