@@ -14,7 +14,6 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from npubench.calibration.constants import (
-    CLOCK,
     DEVICE_KNOBS,
     MACHINE_KNOBS,
     SHARED_KNOBS,
@@ -48,7 +47,6 @@ class Kind(NamedTuple):
     processors: Sequence[str] = ()
     clock_mhz: float | None = None
     clock_source: str = ""
-    fits_clock: bool = False
 
 
 _TABLES = tomllib.loads((HERE / "machines.toml").read_text(encoding="utf-8"))
@@ -81,8 +79,7 @@ def source_of(line: Line) -> str:
 
 def unknowns_of(measurements: Sequence[Measurement]) -> list[Unknown]:
     """A device's default has no knobs of its own, so it is the middle of the machines."""
-    unknowns = [Unknown(CLOCK, frozenset({name})) for name in KINDS if KINDS[name].fits_clock]
-    unknowns += [Unknown(knob, frozenset(KINDS)) for knob in SHARED_KNOBS]
+    unknowns = [Unknown(knob, frozenset(KINDS)) for knob in SHARED_KNOBS]
     for device in DEVICES:
         machines = frozenset(name for name in KINDS if KINDS[name].device == device)
         subjects = [m.subject for m in measurements if m.subject.device == device]
@@ -105,7 +102,7 @@ def is_design(measurement: Measurement) -> bool:
     return bool(measurement.subject.keys["op"] != "transfer")
 
 
-def write_profiles(fitter: Fitter, by_fold: Sequence[float], by_source: Sequence[float]) -> None:
+def write_profiles(fitter: Fitter, by_fold: Sequence[float], unknown: Sequence[float]) -> None:
     measurements = fitter.measurements
     counts = Counter(m.machine for m in measurements)
     written: Profiles = {}
@@ -113,8 +110,8 @@ def write_profiles(fitter: Fitter, by_fold: Sequence[float], by_source: Sequence
         on_device = [m.subject.device == kind.device for m in measurements]
         scored = [m.subject.device == kind.device and is_design(m) for m in measurements]
         is_known = name not in DEVICES and counts[name] >= FEWEST_ROWS
-        errors = errors_of(accuracy_where(measurements, by_fold if is_known else by_source, scored))
-        sources = error_sources(f"each left out with its {'fold' if is_known else 'source'}")
+        errors = errors_of(accuracy_where(measurements, by_fold if is_known else unknown, scored))
+        sources = error_sources(f"each without its {'fold' if is_known else 'source and machine'}")
         sources["clock_mhz"] = kind.clock_source
         if kind.extends:
             base, source = written[kind.extends], f"fitted to its {counts[name]} rows"
@@ -160,13 +157,16 @@ def main() -> None:
     measurements = [measurement_of(line, start) for line in lines]
     fitter = Fitter(measurements, start, unknowns_of(measurements))
     sources, designs = list(map(source_of, lines)), list(map(is_design, measurements))
-    by_fold = fitter.held_out(fitter.folds(), FALLBACKS)
-    by_source = fitter.held_out(sources, FALLBACKS)
-    write_profiles(fitter, by_fold, by_source)
+    by_fold = fitter.held_out(fitter.without_own(fitter.folds(), FALLBACKS))
+    without_source = fitter.without_own(sources, FALLBACKS)
+    by_source = fitter.held_out(without_source)
+    unknown = fitter.held_out(without_source, by_default=True)
+    write_profiles(fitter, by_fold, unknown)
     panels = {"Five folds, each left out": by_fold, "Each source left out": by_source}
     draw(measurements, panels)
     fits = {"Starting values, no fit": fitter.at_start_us, "Fitted to all rows": fitter.fitted_us}
-    for label, predicted in (fits | panels).items():
+    strictest = {"The same, with the device's default for every machine": unknown}
+    for label, predicted in (fits | panels | strictest).items():
         print_row(label, accuracy_where(measurements, predicted, designs))
     print()
     for source in dict.fromkeys(compress(sources, designs)):

@@ -122,6 +122,20 @@ def test_the_tutorial_shows_what_its_commands_print(cli):
     assert (len(shown), [text for text in shown if text not in printed]) == (2, [])
 
 
+@pytest.mark.slow
+def test_the_strategies_page_shows_what_its_studies_give(tmp_path):
+    text = (ROOT / "docs/strategies.md").read_text()
+    studies = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| `.* \| (`.*`) \|$", text, re.M)))
+    tiling = {"dtype": "bf16", "grid": "4x4", "tile": "32x32x32"}
+    compared = {"workload": [tiling | {"shape": re.findall(r"^\| (\d+x\d+x\d+) ", text, re.M)}]}
+    options = {"backend": "sim", "profile": "npu1", "results": tmp_path, "timing_only": True}
+    runs = [npubench.run(matrix, **options) for matrix in (*studies, compared)]
+    latencies = [us for rows in runs for us in rows["latency_us"]]
+    shown = list(map(int, re.findall(r"\| (\d+) \|$", text, re.M)))
+    assert len(shown) > 25
+    assert [us for us in shown if min(abs(us - found) for found in latencies) > 1] == []
+
+
 def follow(folder, steps, *paths):
     """Does the first steps of application.md in a shell, and gives what the last one printed."""
     page = ROOT / "docs/application.md"

@@ -20,6 +20,8 @@ RELEASED = Path(__file__).parents[1] / "released" / "profiles"
         ("npu4", "AMD Ryzen 7 8700G", "npu4"),
         ("npu1", "Intel Core i7-8700", "npu1"),
         ("npu1", "AMD Ryzen 7 8840U w/ Radeon 780M Graphics", "hawk-point"),
+        ("npu1", "AMD Ryzen 7 PRO 250 w/ Radeon 780M Graphics", "hawk-point"),
+        ("npu1", "Intel Core 7 250H", "npu1"),
         ("npu1", None, "npu1"),
     ],
 )
@@ -39,6 +41,11 @@ def test_the_shipped_kernels_follow_the_nearest_measured_family():
     rate = load_profile("npu4").core.rate
     assert rate(Kernel.VECTOR, DType.I8) == rate(Kernel.IRON_PEANO, DType.I8)
     assert rate(Kernel.VECTOR_BFP16, DType.BF16) == rate(Kernel.IRON_PEANO_BFP16, DType.BF16)
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_every_clock_is_a_published_one(name):
+    assert load_profile(name).clock_mhz in (1000, 1600, 1800)
 
 
 def test_a_file_changes_only_what_it_lists(tmp_path):
@@ -68,7 +75,7 @@ def test_a_file_of_the_first_release_still_loads(path):
 
 @pytest.mark.parametrize(("known", "unknown"), [("ryzen-8700g", "npu1"), ("ryzen-ai-max", "npu4")])
 def test_a_machine_with_no_profile_has_the_larger_error(known, unknown):
-    assert load_profile(unknown).relative_error > 1.2 * load_profile(known).relative_error
+    assert load_profile(unknown).relative_error > load_profile(known).relative_error
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ BOUND_BY = {
     "control code": {"shape": "32x32x256", "tile": "8x8x8", "l2_k": 8, "subsumption": False},
     "DRAM": {"shape": "256x1024", "inner_tiles": "64x2", "pack_transpose": "source"},
     "streams": {
-        "shape": "256x256x256",
+        "shape": "256x256x1024",
         "grid": "1x1",
         "kernel_repeats": 0,
         "a_layout": "tiled",

@@ -81,21 +81,28 @@ class Fitter:
             self.fitted_us = simulate(measurements, self.fitted)
         self._anchor(turns)
 
-    def held_out(self, groups: Sequence[Hashable], fallback: Mapping[str, str]) -> list[float]:
-        """Each row's simulated latency under profiles that are fitted afresh without its group.
+    def without_own(
+        self, groups: Sequence[Hashable], fallback: Mapping[str, str]
+    ) -> list[Profiles]:
+        """For each row, the profiles that are fitted afresh without its group.
 
         A machine that then has no rows is unknown, and gets the profile that `fallback` names.
         """
-        latencies: dict[int, float] = {}
+        fits = {}
         for group in dict.fromkeys(groups):
             kept = [index for index, own in enumerate(groups) if own != group]
-            left = [index for index, own in enumerate(groups) if own == group]
             profiles = self._profiles(self._improve(kept, np.zeros(len(self._unknowns))), rounded)
             seen = {self.measurements[index].machine for index in kept}
-            profiles |= {name: profiles[fallback[name]] for name in fallback.keys() - seen}
-            found = simulate([self.measurements[index] for index in left], profiles)
-            latencies |= zip(left, found, strict=True)
-        return [latencies[index] for index in range(len(groups))]
+            fits[group] = profiles | {m: profiles[fallback[m]] for m in fallback.keys() - seen}
+        return [fits[group] for group in groups]
+
+    def held_out(self, fits: Sequence[Profiles], by_default: bool = False) -> list[float]:
+        """Each row's latency in its fit: on its machine's profile, or on its device's default."""
+        rows = [
+            (m.subject, profiles[m.subject.device if by_default else m.machine])
+            for m, profiles in zip(self.measurements, fits, strict=True)
+        ]
+        return simulate_each(lambda row: row[0].latency_us(row[1]), rows)
 
     def folds(self) -> list[int]:
         """Rows are dealt out in turn, so that every fold has some of each machine's."""
@@ -198,7 +205,7 @@ def calibrate(designs: Sequence[tuple[Subject, float]]) -> Calibration:
     measurements = [Measurement(subject, latency, base.name) for subject, latency in designs]
     unknowns = [Unknown(knob, frozenset({base.name})) for knob in knobs]
     fitter = Fitter(measurements, {base.name: start}, unknowns)
-    held_out = fitter.accuracy(fitter.held_out(fitter.folds(), {}))
+    held_out = fitter.accuracy(fitter.held_out(fitter.without_own(fitter.folds(), {})))
     profile = fitter.fitted[base.name].model_copy(update={**errors_of(held_out), "processors": ()})
     return Calibration(
         base=base.name,
