@@ -16,6 +16,7 @@ from npubench.npu.dtypes import DType
 from npubench.npu.locks import set_lock
 from npubench.simulator.load import running
 from npubench.simulator.processor.core import Core
+from npubench.simulator.profile import load_profile
 from npubench.simulator.sampling import rehearsal
 from npubench.toolchains.builtin import Builtin
 from tests.simulator.programmed import ENDLESS, OWN, save_matmul, take
@@ -53,7 +54,8 @@ def test_sampling_agrees_with_execution(tmp_path, dtype, inline):
     assert (sampled.status, sampled.core_check, sampled.detail) == ("ok", "sampled", "")
     assert (executed.status, executed.core_check, executed.cached) == ("ok", "executed", False)
     assert sampled.kernel_cycles == executed.kernel_cycles
-    assert sampled.latency_us == pytest.approx(executed.latency_us, abs=1)
+    clock_mhz = load_profile(sampled.timing_profile).clock_mhz
+    assert abs(sampled.latency_us - executed.latency_us) * clock_mhz < 700  # cycles
     assert "--execute-cores" in shlex.split(executed.command)
     assert run(keys, timing_only=True).latency_us == sampled.latency_us
 

@@ -92,7 +92,7 @@ def test_the_estimate_follows_the_simulator(device):
         if may_fit(plan := plans.plan(index, matmul, options)):
             simulated = latency_us(compile_design(matmul, plan.options))
             errors.append(abs(estimates[index] / simulated - 1))
-    assert median(errors) < 0.05 and max(errors) < 0.3, errors
+    assert median(errors) < 0.05 and max(errors) < 0.2, errors
 
 
 def test_a_given_tile_gets_an_l2_block_that_reads_less():
