@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from npubench.analysis.steps import Values, find_drifts, find_steps
-from npubench.store.tables import MODEL, RUNTIME, SERIES, title
+from npubench.store.tables import MODEL, RUNTIME, SERIES, is_bfp16, name_of
 
 LATENCY = "latency_us"
 DEFAULT_METRICS = (LATENCY, "instructions", "control_words")
@@ -39,6 +39,7 @@ class Change:
     after: float
     effect: float | None
     note: str
+    as_bfp16: bool
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,14 @@ def find_changes(history: pd.DataFrame, metrics: Sequence[str] = DEFAULT_METRICS
     )
     positions = sorted({at for change, _ in found for at in (change.previous, change.first)})
     columns = [*SERIES, *RUNTIME, "name", "workload", "latency_source", "commit", "run_id"]
-    rows = history[[*columns, "binary_hash"]].iloc[positions].to_dict("index")
+    rows = history.iloc[positions].filter([*columns, "binary_hash", "kernel"]).to_dict("index")
     changes = (_describe(c, metric, rows[c.previous], rows[c.first]) for c, metric in found)
     return sorted(changes, key=lambda change: places.get(change.commit, len(places)))
 
 
 def changes_table(changes: Sequence[Change]) -> pa.Table:
-    numbers = ("before", "after", "effect")
-    types = {n: pa.float64() if n in numbers else pa.string() for n in Change.__annotations__}
+    others = dict.fromkeys(("before", "after", "effect"), pa.float64()) | {"as_bfp16": pa.bool_()}
+    types = {name: others.get(name, pa.string()) for name in Change.__annotations__}
     return pa.Table.from_pylist([asdict(change) for change in changes], pa.schema(types))
 
 
@@ -155,7 +156,7 @@ def _describe(found: _Found, metric: str, previous: Any, first: Any) -> Change:
             if previous[column] != first[column]
         ]
     return Change(
-        name=title(first),
+        name=name_of(first),
         case_id=first["case_id"],
         compiler=first["compiler"],
         device=first["device"],
@@ -171,4 +172,5 @@ def _describe(found: _Found, metric: str, previous: Any, first: Any) -> Change:
         after=float(found.after),
         effect=float(found.after / found.before - 1) if found.before else None,
         note="; ".join(notes),
+        as_bfp16=is_bfp16(first),
     )

@@ -18,7 +18,7 @@ from npubench.analysis.pairing import Pair, Record, changed_keys, measurements, 
 from npubench.errors import InputError
 from npubench.matrix.spelling import fold
 from npubench.status import FAILURES, CoreCheck, Status
-from npubench.store.tables import COUNTS, JITTER, MODEL, title
+from npubench.store.tables import COUNTS, JITTER, MODEL, is_bfp16, name_of
 
 STATUS, MISSING = "status", "missing"
 DEFAULT_GATES = (*DEFAULT_METRICS, STATUS, MISSING)
@@ -65,6 +65,7 @@ class Finding:
     conditions: str = ""
     note: str = ""
     changed_keys: str = ""
+    as_bfp16: bool = False
 
     @property
     def case(self) -> tuple[str, str, str]:
@@ -139,7 +140,7 @@ def once_wrong(row: Record, mismatch: Record) -> Finding:
 
 
 def findings_table(findings: Sequence[Finding]) -> pa.Table:
-    types = defaultdict(pa.string, regression=pa.bool_())
+    types = defaultdict(pa.string, regression=pa.bool_(), as_bfp16=pa.bool_())
     types.update(dict.fromkeys(("base", "new", "effect", "low", "high"), pa.float64()))
     schema = pa.schema({name: types[name] for name in Finding.__annotations__})
     return pa.Table.from_pylist([asdict(finding) for finding in findings], schema)
@@ -148,8 +149,8 @@ def findings_table(findings: Sequence[Finding]) -> pa.Table:
 def _finding(row: Any, metric: str, verdict: Verdict, **figures: Any) -> Finding:
     if metric == LATENCY:
         figures |= {column: row[column] for column in ("latency_source", "conditions")}
-    identity = row["case_id"], title(row), row["compiler"], row["device"]
-    return Finding(*identity, metric, verdict, **figures)
+    identity = row["case_id"], name_of(row), row["compiler"], row["device"]
+    return Finding(*identity, metric, verdict, as_bfp16=is_bfp16(row), **figures)
 
 
 def _gated(pair: Pair, finding: Finding, gates: Collection[str]) -> Finding:

@@ -9,6 +9,7 @@ from npubench.analysis.comparison import STATUS, Finding, Verdict
 from npubench.analysis.lookup import short_commit
 from npubench.analysis.sides import Side
 from npubench.analysis.state import RunState
+from npubench.npu.kernels import AS_BFP16
 from npubench.store.tables import MEASURED, MODEL
 from npubench.text import printable_line
 
@@ -50,9 +51,13 @@ def effect_text(finding: Finding) -> str:
     return f"{percent(finding.effect)} ({percent(finding.low)} to {percent(finding.high)})"
 
 
+def title_of(item: Finding | Change) -> str:
+    return item.name + AS_BFP16 * item.as_bfp16
+
+
 def case_text(item: Finding | Change) -> str:
-    text = item.case_id if item.name == item.case_id else f"{item.name} [{item.case_id}]"
-    return printable_line(text)
+    title = title_of(item)
+    return printable_line(title if title == item.case_id else f"{title} [{item.case_id}]")
 
 
 def note_text(finding: Finding) -> str:

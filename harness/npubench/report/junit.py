@@ -7,7 +7,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from npubench.analysis.comparison import STATUS, Finding, Verdict
 from npubench.analysis.mismatches import Case, case_of
 from npubench.analysis.state import Outcome, RunState
-from npubench.report.findings import UNREADABLE_SIDE, describe, headline, remarks, side_text
+from npubench.report.findings import (
+    UNREADABLE_SIDE,
+    describe,
+    headline,
+    remarks,
+    side_text,
+    title_of,
+)
 from npubench.store.tables import title
 from npubench.text import printable
 
@@ -57,7 +64,7 @@ def _case_tests(state: RunState) -> Iterator[Element]:
     names = {case_of(row): title(row) for row in rows}
     findings: dict[Case, list[Finding]] = defaultdict(list)
     for finding in state.findings:
-        names.setdefault(finding.case, finding.name)
+        names.setdefault(finding.case, title_of(finding))
         findings[finding.case].append(finding)
     has_devices = len({device for *_, device in names}) > 1
     doubts = {*state.ungated, *state.suspects, *state.uncompared, *state.without_base}

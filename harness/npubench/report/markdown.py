@@ -38,9 +38,9 @@ def _table(findings: Sequence[Finding]) -> Iterator[str]:
     yield "|---|---|---|--:|--:|--:|---|"
     length = 0
     for index, finding in enumerate(findings):
-        metric = words.metric_name(finding)
+        metric, title = words.metric_name(finding), words.title_of(finding)
         cells = (
-            _code(finding.name if finding.name != finding.case_id else ""),
+            _code(title if title != finding.case_id else ""),
             _code(finding.case_id),
             f"**{metric}**" if finding.regression else metric,
             words.amount(finding.base, finding.metric),

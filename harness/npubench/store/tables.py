@@ -80,10 +80,17 @@ def is_unchecked(rows: pd.DataFrame) -> pd.Series:
     return (rows["status"] == Status.OK) & (rows["checks"] == 0)
 
 
+def name_of(row: Any) -> str:
+    return str(row["name"] or row["workload"] or row["case_id"])
+
+
+def is_bfp16(row: Any) -> bool:
+    return bool(arithmetic_note(row.get("kernel")))
+
+
 def title(row: Any) -> str:
-    return str(row["name"] or row["workload"] or row["case_id"]) + arithmetic_note(
-        row.get("kernel")
-    )
+    """For people. Programs join on the name."""
+    return name_of(row) + arithmetic_note(row.get("kernel"))
 
 
 def _conditions(rows: pd.DataFrame) -> pd.Series:
