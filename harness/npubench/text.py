@@ -1,6 +1,11 @@
-"""Users' text and shapes, on their way to a reader."""
+"""Users' text and shapes, as they are typed and on their way to a reader."""
 
+import re
 from collections.abc import Iterable
+
+from npubench.errors import InputError
+
+_THOUSANDS = re.compile(r"(?<![0-9])[1-9][0-9]{0,2},0[0-9]{2}(?![0-9])")
 
 
 def printable(text: str) -> str:
@@ -11,6 +16,12 @@ def printable(text: str) -> str:
 def printable_line(text: str) -> str:
     """Also without line breaks, so that a name cannot pass for a line of ours."""
     return printable(text).replace("\n", "\\n")
+
+
+def refuse_thousands(text: str) -> None:
+    """Where a comma separates numbers, 4,096 would pass for 4 and 96."""
+    if found := _THOUSANDS.search(text):
+        raise InputError(f"a comma separates numbers: write {found[0].replace(',', '')}")
 
 
 def spell_shape(sizes: Iterable[int]) -> str:

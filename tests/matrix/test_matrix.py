@@ -173,7 +173,7 @@ def test_an_mlir_file_over_the_limit_is_refused(tmp_path, mib, cause):
         ('shape = "8x8x8"', "must stand under [axes]"),
         ("axes = 3", "must be a table"),
         ("[axes", "not valid TOML"),
-        ("[axes]\nsubsumption = on", "Words need quotes"),
+        ("[axes]\nsubsumption = on", "Words need straight quotes"),
         ("", "nothing to run"),
         ('[[workload]]\nop = "matmul"\nshape = "8x8"', "workload 1: a matmul's shape is MxNxK"),
         ('[[workload]]\nshape = "8x0x8"', "at least 1"),

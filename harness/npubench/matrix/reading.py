@@ -2,7 +2,6 @@
 
 import csv
 import logging
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,9 +9,10 @@ from os import PathLike
 from pathlib import Path
 
 from npubench.errors import InputError, blame
-from npubench.files import read_text
+from npubench.files import read_toml
 from npubench.matrix.keys import KEYS, PATH_KEYS, Key, as_text
-from npubench.matrix.spelling import Numbers, Text, Value, Words, fold, suggestion
+from npubench.matrix.spelling import Number, Numbers, Text, Value, Words, fold, suggestion
+from npubench.text import refuse_thousands
 
 MAX_FILE_MIB = 8
 NO_MATRIX = "none"  # the name under which the overrides alone describe a workload
@@ -60,6 +60,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, list[str]]:
             if not equals:
                 raise InputError("write KEY=VALUE")
             key = _key(name)
+            if isinstance(key.kind, Number | Numbers):
+                refuse_thousands(text)
         if isinstance(key.kind, Text):
             values = [text]
         elif text.startswith("[") and text.endswith("]"):
@@ -94,11 +96,7 @@ def _document(source: MatrixSource) -> tuple[Mapping[str, object], Path]:
         path = built_in.get(str(source), path)
     if not path.exists():
         raise InputError(f"no such file. Built-in matrices: {', '.join(built_in)}")
-    try:
-        return tomllib.loads(read_text(path, MAX_FILE_MIB)), path.absolute().parent
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = 'Words need quotes, as in "on" or "bf16"'
-        raise InputError(f"it is not valid TOML: {error}. {hint}") from None
+    return read_toml(path, MAX_FILE_MIB), path.absolute().parent
 
 
 def _sections(document: Mapping[str, object]) -> tuple[object, list[object]]:

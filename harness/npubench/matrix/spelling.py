@@ -11,6 +11,7 @@ from typing import ClassVar
 from npubench.errors import InputError
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
+from npubench.text import refuse_thousands
 
 Value = bool | int | float | str | tuple[int, ...]
 Cell = bool | int | float | str  # a value as it stands in a result column
@@ -158,6 +159,9 @@ class Numbers(ValueKind):
 
     def parse(self, text: str) -> tuple[int, ...]:
         inside = text.lower().strip(" \t[]()")
+        refuse_thousands(inside)
+        if re.search("[0-9],[0-9]{3}(?![0-9])", inside) and set(inside) & set(TIMES):
+            raise InputError("a comma separates numbers: leave out the thousands separator")
         parts = re.split(rf"\s*[,{TIMES}]\s*", inside) if inside else []
         if self.length not in (None, len(parts)):
             raise InputError(f"write {self.length} numbers joined by '{self.separator}'")

@@ -19,7 +19,7 @@ from npubench.npu.registers import Role, locate
 
 _HEX_WORD = re.compile(rb"(0[xX])?[0-9a-fA-F]{1,8}")
 _PATH = re.compile(rb"[ -~]{1,4096}\.(xclbin|pdi|bin|txt|elf|seq)")
-_TEXT = re.compile(rb"[\t-\r -~]{4}")  # no TXN header starts so
+_TEXT = re.compile(rb"\s*#|[\t-\r -~]{4}")  # no TXN header starts so
 _SECTION = ".ctrltext"
 _NUMBER = re.compile("[0-9]{1,9}")
 _SHIM_ADDRESS = 5  # the relocation type of a shim BD's 48-bit address

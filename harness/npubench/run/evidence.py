@@ -15,7 +15,7 @@ from npubench.backends.choice import Backends
 from npubench.backends.interface import Evidence, Lineup, Outcome
 from npubench.backends.simulated import Simulator
 from npubench.errors import InputError, UnavailableError, blame
-from npubench.files import read_bounded
+from npubench.files import read_text
 from npubench.matrix.binaries import Argument, read_binaries
 from npubench.matrix.keys import cells
 from npubench.npu.dtypes import DType
@@ -195,7 +195,7 @@ def _read_record(path: Path) -> Failure:
         )
     try:
         with blame(path):
-            failure = Failure.model_validate_json(read_bounded(path, _MOST_RECORD_MIB))
+            failure = Failure.model_validate_json(read_text(path, _MOST_RECORD_MIB))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"

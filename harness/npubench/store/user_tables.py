@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
@@ -106,12 +107,21 @@ def _csv_row(line: int, cells: dict[str, str], mark: str | None) -> dict[str, ob
     for name in cells.keys() & {*NUMBERS, "samples_us", "timestamp"}:
         if cells[name].lower() in BLANKS:
             del row[name]
-        elif name in NUMBERS:
-            try:
+            continue
+        try:
+            if name in NUMBERS:
                 row[name] = read_number(cells[name], mark)
-            except InputError as error:
-                raise InputError(f"line {line}: {name} = {cells[name]!r:.60} {error}") from None
+            elif name == "samples_us" and mark != "." and _has_decimal_commas(cells[name]):
+                words = cells[name].strip("[]").replace(";", " ").split()
+                row[name] = [read_number(word.rstrip(","), mark) for word in words]
+        except InputError as error:
+            raise InputError(f"line {line}: {name} = {cells[name]!r:.60} {error}") from None
     return row
+
+
+def _has_decimal_commas(samples: str) -> bool:
+    """A spreadsheet leaves our own lists as they were, and makes a number of a lone sample."""
+    return bool(re.search(r"\d,\d", samples)) and not re.search(r"\.\d+[],]$", samples)
 
 
 def _unguarded(cell: str) -> str:

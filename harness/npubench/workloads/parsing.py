@@ -31,6 +31,12 @@ _PASS_OF_DUMP = re.compile(r"^// -----// IR Dump (\w+ \S+)", re.MULTILINE)
 _DEEPEST = 500  # IREE's parser recurses, and ends the process if the stack runs out
 _TOKENS = re.compile(r'//.*|"[^"\n]*"|->|[<>]=|[][(){}<>]')
 _NESTING = {**dict.fromkeys("[({<", 1), **dict.fromkeys("])}>", -1)}
+# The parser also ends it at a slip in the axes of linalg.transpose, broadcast or reduce.
+_BAD_AXES = re.compile(
+    r"//.*|\)\s*+(permutation|dimensions)\s*+=\s*+"
+    r"(?!\[\s*+(-?\d{1,18}\s*+(,\s*+-?\d{1,18}\s*+)*+)?\])",
+    re.ASCII,
+)
 _MOST_SECTIONS = 1000
 _SECTION = re.compile(r"^[ \t]*// ?-----", re.MULTILINE)
 _BYTECODE = b"ML\xefR"
@@ -89,6 +95,9 @@ def parse(text: str, context: ir.Context | None = None) -> ir.Module:
     depths = accumulate(_NESTING.get(token[0], 0) for token in _TOKENS.finditer(text))
     if any(depth > _DEEPEST for depth in depths):
         raise InputError(f"its brackets nest deeper than the limit of {_DEEPEST}")
+    if bad := next((match for match in _BAD_AXES.finditer(text) if match[1]), None):
+        number = text.count("\n", 0, bad.start(1)) + 1
+        raise InputError(f"line {number}: {bad[1]} takes a list of numbers, such as [1, 0]")
     try:
         return ir.Module.parse(text, context or ir.Context())
     except ir.MLIRError as error:
@@ -112,6 +121,8 @@ def _advice(line: str) -> str:
         )
     if match := re.search(r"\$\{\w+\}", line):
         return f". This is a template: replace {match[0]} and the like with values"
+    if match := re.search(r"[^\t -_a-~]", line.partition("//")[0]):
+        return f". The line holds {match[0]!a}, which may have come with copying it"
     return ""
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from npubench.errors import InputError
 from npubench.npu.dtypes import DType
-from npubench.text import spell_shape
+from npubench.text import refuse_thousands, spell_shape
 from npubench.workloads.interface import BaseOperation, Shape
 from npubench.workloads.places import Axis, Places, dense_strides
 
@@ -40,6 +40,7 @@ class Access:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Offsets that are left out are zeros."""
+        refuse_thousands(text)
         lists = [re.findall(r"[^\s,;]+", inside) for inside in re.findall(_LIST, text)]
         if len(lists) not in (2, 3) or re.sub(rf"{_LIST}|[\s,;]", "", text):
             raise InputError(_HOW)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from npubench.errors import InputError, UnavailableError, blame
-from npubench.files import read_bounded
+from npubench.files import read_bounded, refuse_utf16
 from npubench.matrix.case import Case
 from npubench.matrix.compilers import Compiler
 from npubench.matrix.keys import IREE_AMD_AIE, applicable_keys, cells, default_keys
@@ -210,6 +210,7 @@ class IreeAmdAie(Toolchain):
         path = Path(str(case.asked["pipeline"]).replace("{compiler}", self.label))
         with blame(path):
             log = read_bounded(path, _MOST_PIPELINE_MIB)
+            refuse_utf16(log)
         try:
             return printing.whole_pipeline(log.decode("utf-8-sig", errors="replace"))
         except PipelineError as error:
