@@ -14,6 +14,7 @@ from tests.bring_up import BugReport, copy_through_a_core, repeats_around_an_ite
 
 TILED = {"shape": "128x256", "inner_tiles": "32x16", "dtype": "i32"}
 ONE_CORE = {"shape": "64x64x128", "grid": "1x1", "tile": "32x32x32"}
+ONE_CORE |= {"l2_m": 32, "l2_n": 32, "l2_k": 128}  # some defaults need the BD of a later rung
 UNTRIED = "docs/core-program.md#where-our-code-goes-beyond-public-programs"
 
 
