@@ -1,15 +1,18 @@
 """The designs that open keys get, judged by the simulator."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 from random import Random
 from statistics import median
 
 import pytest
 
+from npubench.compiler.cores.program import native_program
 from npubench.compiler.matmul.defaults import may_fit
 from npubench.compiler.options import Options
 from npubench.compiler.pipeline import compile_design
+from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
 from npubench.simulator.machine import Machine
@@ -28,6 +31,10 @@ ATTENTION = Matmul(1, 64, 2048, DType.BF16, DType.F32, batch=32)
 def latency_us(design):
     machine = Machine(design.xclbin, design.insts, default_profile(design.options.device))
     return machine.time([storage.nbytes for storage in design.buffers]).latency_us
+
+
+def native_code(device):
+    return partial(native_program, DEVICES[device])
 
 
 def vector(n, dtype=DType.I8):
@@ -90,7 +97,7 @@ def test_the_estimate_follows_the_simulator(device):
     errors = []
     for index in estimates.argsort()[:1000:100]:
         if may_fit(plan := plans.plan(index, matmul, options)):
-            simulated = latency_us(compile_design(matmul, plan.options))
+            simulated = latency_us(compile_design(matmul, plan.options, native_code(device)))
             errors.append(abs(estimates[index] / simulated - 1))
     assert median(errors) < 0.05 and max(errors) < 0.2, errors
 
@@ -102,3 +109,10 @@ def test_a_given_tile_gets_an_l2_block_that_reads_less():
     assert (design.options.grid, design.options.tile) == (asked.grid, asked.tile)
     assert len(design.insts) == 4 * 368
     assert latency_us(design) < 0.6 * latency_us(plain)
+
+
+def test_a_large_tile_of_c_is_not_chosen_at_the_price_of_bank_conflicts():
+    matmul, code = Matmul(512, 768, 3072, DType.BF16, DType.F32), native_code("npu1")
+    cramped = Options(grid=(4, 4), tile=(128, 96, 16), l2_k=128, depth_c=1)
+    chosen = compile_with_defaults(matmul, Options(), code)
+    assert latency_us(chosen) < 0.75 * latency_us(compile_design(matmul, cramped, code))

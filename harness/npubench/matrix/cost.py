@@ -116,9 +116,9 @@ def _work(operation: Computation) -> _Work:
 
 def _padded_work(case: Case) -> _Work:
     operation = case.workload.operation
-    if not isinstance(operation, Matmul) or case.keys["toolchain"] != "builtin":
-        return _work(operation)
-    return _matmul_work(operation, tuple(map(case.keys.get, _PADDING_KEYS)))
+    if case.keys["toolchain"] == "builtin" and (padded := _PADDED_WORK.get(operation.op)):
+        return padded(operation, tuple(map(case.keys.get, _PADDING_KEYS)))
+    return _work(operation)
 
 
 @lru_cache(maxsize=1024)  # the variants of a sweep over strategies share it
@@ -129,3 +129,6 @@ def _matmul_work(matmul: Matmul, values: tuple[Any, ...]) -> _Work:
         tiles = prod(plan.padded.output_shape) // prod(plan.tile[:2])
         return _work(plan.padded)._replace(tiles=tiles)
     return _Work(0, 0)
+
+
+_PADDED_WORK: dict[str, Callable[[Any, tuple[Any, ...]], _Work]] = {"matmul": _matmul_work}

@@ -89,8 +89,8 @@ class Core(_Section):
         return next((rates[dtype] for rates in tables if dtype in rates), None)
 
     def accumulating_cycles_per_byte(self, kernel: Kernel) -> float:
-        """Our own kernels load and store C while they multiply."""
-        return 0 if kernel.is_native else 1 / self.accumulated_bytes_per_cycle
+        """Our own kernels load one part of C while they store another."""
+        return (0.5 if kernel.is_native else 1) / self.accumulated_bytes_per_cycle
 
 
 class Profile(_Section):

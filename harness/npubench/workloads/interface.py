@@ -125,6 +125,11 @@ class BaseOperation:
         return [prod(shape) * dtype.bytes for shape, dtype in self.tensors]
 
     @property
+    def trial_bytes(self) -> int:
+        """The memory that one trial takes."""
+        return sum(self.tensor_bytes)
+
+    @property
     def moved_bytes(self) -> tuple[int, int]:
         """What one launch must read from DRAM, and write to it."""
         sizes, inputs = self.tensor_bytes, len(self.input_shapes)

@@ -95,6 +95,11 @@ class Pack(BaseOperation):
         return self.dtype
 
     @property
+    def trial_bytes(self) -> int:
+        """A copy's expected output is its input."""
+        return self.tensor_bytes[0] if self.op == "copy" else super().trial_bytes
+
+    @property
     def packed_shape(self) -> Shape:
         order = self.outer_dims_perm or self._dimensions
         return (*(-(-self.shape[d] // self._plain_tile[d]) for d in order), *self.inner_tiles)

@@ -35,8 +35,7 @@ def make_trials(workload: Workload, seed: int, repeats: int = 0) -> list[Trial]:
 
 def trial_bytes(workload: Workload) -> int:
     """The memory that the first two trials take."""
-    sizes = workload.operation.tensor_bytes
-    return _TRIALS_A_SEED * (sizes[0] if workload.operation.op == "copy" else sum(sizes))
+    return _TRIALS_A_SEED * workload.operation.trial_bytes
 
 
 def repeat_bytes(workload: Workload, repeats: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from npubench.compiler.descriptors import LIMITS
 from npubench.npu.channels import QUEUE_DEPTH
-from npubench.npu.device import WORD, Kind
+from npubench.npu.device import DEVICES, L1_BANK_BYTES, WORD, Kind
 from npubench.npu.kernels import Kernel
 from npubench.simulator.profile import Dram, Profile
 from npubench.simulator.timing.prices import Traffic, prices_of
@@ -21,6 +21,9 @@ from npubench.workloads.operations import Matmul
 _SHIM = LIMITS[Kind.SHIM]
 _BD_WORDS = 8
 _NORM = 12  # resources that are nearly as busy as the busiest delay it a little
+# Bank conflicts, as the simulator finds them in our kernels: the bytes that arrive in a core for
+# each cycle that it loses, and the slowdown where C leaves A and B only one bank.
+_BYTES_A_CONFLICT, _IN_ONE_BANK = 32, 1.25
 
 _Loop = tuple[Numbers, Numbers]  # trips, and the stride in words
 _Tiles = tuple[Numbers, Numbers]  # how many, and how many tiles apart
@@ -108,10 +111,13 @@ def rough_us(plans: Plans, matmul: Matmul, kernel: Kernel, profile: Profile) -> 
 
 def _trip_cycles(plans: Plans, matmul: Matmul, kernel: Kernel, profile: Profile) -> Numbers:
     core, dma, elements = profile.core, profile.dma, plans.m * plans.n
-    accumulating = elements * matmul.out_dtype.bytes * core.accumulating_cycles_per_byte(kernel)
+    output = elements * matmul.out_dtype.bytes
     rate = core.rate(kernel, matmul.dtype)
     assert rate, "the shipped profiles give the scalar loop's rate for every type"
-    call = core.call_cycles + accumulating + elements * plans.k / rate
+    is_cramped = DEVICES[profile.device].l1_bytes - plans.depth_c * output <= L1_BANK_BYTES
+    call = core.call_cycles + output * core.accumulating_cycles_per_byte(kernel)
+    call += elements * plans.k / rate * np.where(is_cramped, _IN_ONE_BANK, 1)
+    call += (plans.m + plans.n) * plans.k * matmul.dtype.bytes / _BYTES_A_CONFLICT
     feed = np.maximum(plans.m, plans.n) * plans.k * matmul.dtype.bytes / dma.stream_bytes_per_cycle
     cycles: Numbers = np.maximum(core.trip_cycles + call, feed + dma.bd_cycles)
     return cycles
