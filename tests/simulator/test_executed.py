@@ -165,6 +165,22 @@ def test_a_core_reads_and_writes_its_stream_ports():
         through_ports(60).run()
 
 
+@pytest.mark.parametrize(
+    ("code", "word"),
+    [
+        ("mov r0, CORE_ID\nwait 2\nmov ms, r0", 1 << 16 | 2),
+        ("mova r0, #5\nwait 2\nmov.ph ms, r0, #3", 1 << 31 | 1 << 21 | 2 << 16 | 3 << 12 | 5),
+    ],
+)
+def test_a_core_of_npu1s_first_usable_column_says_that_it_is_in_column_1(code, word):
+    binary = CoreBinary()
+    binary.drain(FIRST, PORT)
+    binary.program(FIRST, for_ever(code))
+    binary.receive(64)
+    binary.wait(WRITE)
+    assert launch(binary.machine())[0] == [word] * 64
+
+
 def test_an_unawaited_output_is_an_error_however_fast_the_core():
     binary = one_core(for_ever(ADD_SEVEN))
     binary.send(64, token=True)

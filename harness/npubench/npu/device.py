@@ -100,6 +100,10 @@ class Device:
     def rows(self) -> int:
         return FIRST_CORE_ROW + self.core_rows
 
+    def absolute(self, tile: Tile) -> Tile:
+        """As a tile names itself: its column counts from the edge of the array."""
+        return Tile(self.first_column + tile.col, tile.row)
+
 
 DEVICES = {
     device.name: device

@@ -91,7 +91,7 @@ def across(tile: Tile, port: Port) -> tuple[Tile, Port] | None:
 
 
 def packet_header(source: Tile, packet_id: int, packet_type: int) -> int:
-    """The word that a DMA sends first. `source` counts columns from the edge of the array."""
+    """The first word of a packet. `source` is as `Device.absolute` gives it."""
     word = HEADER.encode(col=source.col, row=source.row, type=packet_type, id=packet_id)
     return word | HEADER.encode(odd_parity=1 - word.bit_count() % 2)
 

@@ -165,7 +165,7 @@ class Casting:
             locks = {lock for operand in guess.operands for lock in operand[:2]}
             if any(gate.number in locks for gate in settings[tile].gates):
                 raise NotSampledError(f"{tile}: the control code sets the locks of its buffers")
-            place = tile if traits.knows_its_place else None
+            place = loaded.device.absolute(tile) if traits.knows_its_place else None
             stage = Stage(program, place, settings[tile], guess.operands, guess.operand_bytes)
             if (stage, guess) not in distinct:
                 distinct[stage, guess] = (_counted if self._only_counts else Sample)(

@@ -125,8 +125,7 @@ def _header(device: Device, channel: Channel, fields: Bd, where: str) -> int:
         return NONE
     if not fields.length:
         raise SimulationError(f"{where}: what a packet of length 0 sends is undefined")
-    place = Tile(device.first_column + channel.tile.col, channel.tile.row)
-    return switch.packet_header(place, fields.packet_id, fields.packet_type)
+    return switch.packet_header(device.absolute(channel.tile), fields.packet_id, fields.packet_type)
 
 
 def on_chip_address(device: Device, channel: Channel, bd_id: int, fields: Bd, words: int) -> int:

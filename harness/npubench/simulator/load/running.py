@@ -86,7 +86,8 @@ class RunningCore:
         self._cascades, self._lock_values = cascades, state["locks"]["value"]
         self._reach = [self._neighbour(*offset) for offset in _NEIGHBOURS]
         windows = tuple(NONE if each is None else memory_start(each) for each in self._reach)
-        self._core = Core(program, state["memory"], state["written"], windows, tile)
+        place = loaded.device.absolute(tile)
+        self._core = Core(program, state["memory"], state["written"], windows, place)
         self._core.guard_stack(self._buffer_addresses())
         self._bank_rates = state["cores"]["bank_rates"][core_index(tile)]
         self._bundles = self._stalls = 0  # as of the last action

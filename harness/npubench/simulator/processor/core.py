@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npubench.npu.device import Tile
+from npubench.npu.switch import PACKET_IDS, packet_header
 from npubench.simulator.processor.faults import CoreFault
 from npubench.simulator.processor.lowering.registers import layout_of
 from npubench.simulator.processor.program import Program
@@ -170,7 +171,8 @@ class Core:
         if kind == Kind.PUT_STREAM:
             return Event(Kind.PUT_STREAM, target & 1, value & WORD_MASK)
         if kind == Notice.PUT_HEADER:
-            return Event(Kind.PUT_STREAM, target & 1, self._header(value, self._words[place // 4]))
+            header = packet_header(self._tile, value % PACKET_IDS, self._words[place // 4])
+            return Event(Kind.PUT_STREAM, target & 1, header)
         if kind == Kind.PUT_CASCADE:
             return Event(Kind.PUT_CASCADE, data=bytes(self._bytes[place : place + VECTOR]))
         if kind == Kind.DONE:
@@ -182,10 +184,6 @@ class Core:
             self._receives_at = place
             return Event(_KINDS[kind])
         return None
-
-    def _header(self, packet_id: int, packet_type: int) -> int:
-        header = packet_id & 31 | packet_type << 12 | self._tile.row << 16 | self._tile.col << 21
-        return header | (~header.bit_count() & 1) << 31
 
     def _judge_misaligned(self) -> None:
         self._misaligned_count, accesses = 0, self._state["misaligned"][0]
