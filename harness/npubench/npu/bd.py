@@ -65,6 +65,10 @@ class Bd(NamedTuple):
     secure: int = 0
 
     @property
+    def byte_address(self) -> int:
+        return (self.address_high << 32) + self.address * WORD
+
+    @property
     def steps(self) -> tuple[int, int, int, int]:
         return self.d0_step, self.d1_step, self.d2_step, self.d3_step
 
@@ -214,7 +218,7 @@ def encode(kind: Kind, bd: Bd) -> tuple[int, ...]:
     check_index("next BD", bd.next_bd, RESOURCES[kind].bds)
     visible_locks = RESOURCES[kind].locks * (MEM_WINDOWS if kind is Kind.MEM else 1)
     check_index("lock", max(bd.acquire_id, bd.release_id), visible_locks)
-    if (bd.address_high << 32) + (bd.address + bd.length) * WORD > _ADDRESS_SPACE[kind]:
+    if bd.byte_address + bd.length * WORD > _ADDRESS_SPACE[kind]:
         raise FieldError(f"the transfer ends beyond address {_ADDRESS_SPACE[kind]:#x}")
     check_padding(bd)
     return words

@@ -32,6 +32,9 @@ class CoreOperand(NamedTuple):
     addresses: tuple[int, ...]
 
 
+NO_BUFFERS = CoreOperand(0, 0, ())
+
+
 @dataclass(frozen=True)
 class CoreParameters:
     """For ever: take C and zero it; `trips` times take A and B and accumulate; release C.
@@ -46,9 +49,9 @@ class CoreParameters:
     out_dtype: DType
     kernel: Kernel
     trips: int
-    a: CoreOperand
-    b: CoreOperand
-    c: CoreOperand
+    a: CoreOperand = NO_BUFFERS
+    b: CoreOperand = NO_BUFFERS
+    c: CoreOperand = NO_BUFFERS
     repeats: int = 1
     blocks_by_column: bool = True
     a_transposed: bool = False

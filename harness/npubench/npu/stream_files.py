@@ -74,7 +74,7 @@ def with_patches(stream: bytes, argument_at: Callable[[int], tuple[int, int] | N
     written, patched = _shim_bds(stream)
     blanked, patches = bytearray(stream), []
     for position, (address, words, operation_end) in written.items():
-        if place := argument_at(_byte_address(words) - txn.HOST_BASE):
+        if place := argument_at(bd.decode(Kind.SHIM, words).byte_address - txn.HOST_BASE):
             blank = list(words)
             for field in (bd.LAYOUTS[Kind.SHIM][name] for name in ("address", "address_high")):
                 blank[field.word] &= ~field.mask
@@ -82,11 +82,6 @@ def with_patches(stream: bytes, argument_at: Callable[[int], tuple[int, int] | N
             if position not in patched:
                 patches.append((operation_end, txn.Patch(address + WORD * bd.ADDRESS_WORD, *place)))
     return txn.insert_patches(bytes(blanked), patches)
-
-
-def _byte_address(words: tuple[int, ...]) -> int:
-    descriptor = bd.decode(Kind.SHIM, words)
-    return (descriptor.address_high << 32) + descriptor.address * WORD
 
 
 def _words(data: bytes) -> bytes:
@@ -166,5 +161,5 @@ def _patch(relocation: _Relocation, written: dict[int, _WrittenBd]) -> tuple[int
         raise FormatError(f"the relocation at byte {position} names {symbol[:40]!r}, not a buffer")
     address, words, operation_end = written[position]
     # XRT adds to the address in the BD, whereas a patch operation replaces it.
-    offset = addend + _byte_address(words)
+    offset = addend + bd.decode(Kind.SHIM, words).byte_address
     return operation_end, txn.Patch(address + WORD * bd.ADDRESS_WORD, argument, offset)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npubench.npu.channels import Channel, Direction
+from npubench.npu.channels import Direction
 from npubench.npu.device import L1_BYTES, L2_BYTES, WORD, Kind
+from npubench.npu.switch import core_port
 from npubench.simulator.engine.state import (
     CONTROL,
     FIRST_CORE,
@@ -14,7 +15,6 @@ from npubench.simulator.engine.state import (
     LOCK_MAX,
     MAX_TASKS,
     NONE,
-    STREAM_PORT,
     Phase,
     Stop,
     Work,
@@ -177,6 +177,6 @@ def name_lock(lock: int) -> str:
         return f"lock {number} of {tile}"
     fifos = {"cascade from": (lock_id(tile, CASCADE_FREE), lock_id(tile, CASCADE_FULL))}
     for direction, name in ((Direction.S2MM, "stream into"), (Direction.MM2S, "stream out of")):
-        fifos[f"{name} the core of"] = port_locks(Channel(tile, direction, STREAM_PORT))
+        fifos[f"{name} the core of"] = port_locks(core_port(tile, direction))
     fifo = next(name for name, locks in fifos.items() if lock in locks)
     return f"{'room' if lock == fifos[fifo][0] else 'data'} in the {fifo} {tile}"

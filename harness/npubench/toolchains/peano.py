@@ -15,7 +15,7 @@ from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
 from npubench.npu.kernels import Kernel, block_shape, peano_kernel
-from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.npu.parameters import CoreParameters
 from npubench.toolchains.interface import fingerprint
 
 HOW_TO_INSTALL = (
@@ -92,8 +92,8 @@ def has_source(device: str, dtype: DType, kernel: Kernel) -> bool:
 
 def one_block(device: str, dtype: DType, out_dtype: DType, kernel: Kernel) -> CoreParameters:
     """The smallest core of this kind, for trying whether Peano works."""
-    block, unplaced = block_shape(device, dtype), CoreOperand(0, 0, ())
-    return CoreParameters(block, block, dtype, out_dtype, kernel, 1, unplaced, unplaced, unplaced)
+    block = block_shape(device, dtype)
+    return CoreParameters(block, block, dtype, out_dtype, kernel, trips=1)
 
 
 def definitions(core: CoreParameters) -> list[str]:

@@ -24,7 +24,7 @@ from npubench.compiler.errors import IllegalError
 from npubench.npu.core import CoreProgram
 from npubench.npu.device import WORD, Device
 from npubench.npu.isa import AssemblyError, InstructionSet, instruction_set
-from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.npu.parameters import NO_BUFFERS, CoreOperand, CoreParameters
 
 # How a core sees its own tile.
 _OWN_MEMORY, _OWN_LOCKS = 0x70000, 48
@@ -40,8 +40,8 @@ _AFTER_THE_FUNCTIONS = 2**20  # a place in the order of operations
 
 @lru_cache(maxsize=64)  # the variants of a workload mostly share their cores
 def native_program(device: Device, core: CoreParameters) -> CoreProgram:
-    isa, unplaced = instruction_set(device), CoreOperand(0, 0, ())
-    tile = replace(core, a=unplaced, b=unplaced, c=unplaced, trips=1, repeats=1)
+    isa = instruction_set(device)
+    tile = replace(core, a=NO_BUFFERS, b=NO_BUFFERS, c=NO_BUFFERS, trips=1, repeats=1)
     try:
         start, checked = _linked_functions(isa, tile)
         (code, _), order = link(isa, main_loop(isa, core), after=start)

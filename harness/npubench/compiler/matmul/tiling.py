@@ -27,7 +27,7 @@ from npubench.compiler.program import (
     nest,
 )
 from npubench.npu.device import FIRST_CORE_ROW, MEM_ROW, SHIM_ROW, Kind, Tile
-from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.npu.parameters import CoreParameters
 from npubench.workloads.operations import Matmul
 
 _AxisName = Literal["m", "n", "k"]
@@ -240,7 +240,6 @@ class _Tiler:
 
     def _compute(self) -> Compute:
         plan, matmul = self.plan, self.plan.matmul
-        unplaced = CoreOperand(0, 0, ())
         parameters = CoreParameters(
             tile=plan.tile,
             block=plan.block,
@@ -248,9 +247,6 @@ class _Tiler:
             out_dtype=matmul.out_dtype,
             kernel=plan.kernel,
             trips=self.tiles["k"],
-            a=unplaced,
-            b=unplaced,
-            c=unplaced,
             repeats=plan.asked.kernel_repeats,
             a_transposed=matmul.a_transposed,
             b_transposed=matmul.b_transposed,

@@ -1,6 +1,6 @@
-"""The registers and scalar forms that AIE2 and AIE2P share."""
+"""The registers, memory timing and scalar forms that AIE2 and AIE2P share."""
 
-from npubench.npu.isa.forms import Flow
+from npubench.npu.isa.forms import Flow, Memory
 from npubench.npu.isa.notation import Operands, Slot, binary
 from npubench.npu.isa.operands import (
     RegisterFile,
@@ -31,6 +31,20 @@ LOW_HALVES = dict.fromkeys(("wl", "x", "ex", "el", "eh"), "move")  # a `wh` alon
 
 _BINARY = "add sub adc sbc and or xor eq ne ge lt geu ltu lshl ashl"
 _UNARY = "clb clz extend.s8 extend.s16 extend.u8 extend.u16 eqz nez abs"
+
+
+# A store of a byte or a half word reads the word first, and keeps other accesses away meanwhile.
+ACCESS = "part_word?@1"
+LOAD = f"{ACCESS} load@2"
+STORE = f"{ACCESS} store@2"
+
+
+def loading(size: int) -> Memory:
+    return Memory(size, load=5)
+
+
+def storing(size: int) -> Memory:
+    return Memory(size, store=5)
 
 
 def shared_registers() -> RegisterFile:

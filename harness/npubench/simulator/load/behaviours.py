@@ -6,14 +6,13 @@ from typing import NamedTuple, Self
 
 from npubench.npu.device import Tile
 from npubench.npu.kernels import BFP_GROUP
-from npubench.npu.parameters import CoreOperand, CoreParameters
+from npubench.npu.parameters import NO_BUFFERS, CoreOperand, CoreParameters
 from npubench.simulator.engine.state import L1_BANKS
 from npubench.simulator.errors import SimulationError, UnmodelledError
 from npubench.simulator.load.arithmetic import Bytes, multiply
 from npubench.simulator.profile import Profile
 
 _LOAD_BYTES = 32  # one load of a core
-_ABSENT = CoreOperand(0, 0, ())
 
 
 class Pace(NamedTuple):
@@ -75,7 +74,7 @@ class CopyCore:
 
     @property
     def operands(self) -> tuple[CoreOperand, CoreOperand, CoreOperand]:
-        return self.source, _ABSENT, self.target
+        return self.source, NO_BUFFERS, self.target
 
     @property
     def operand_bytes(self) -> tuple[int, int, int]:

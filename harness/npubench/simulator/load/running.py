@@ -10,9 +10,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from npubench.npu.channels import Channel, Direction
+from npubench.npu.channels import Direction
 from npubench.npu.core import CASCADE, CASCADE_OFFSET
 from npubench.npu.device import FIRST_CORE_ROW, RESOURCES, WORD, Kind, Tile
+from npubench.npu.switch import core_port
 from npubench.simulator.engine.state import (
     FIRST_FIFO_LOCK,
     L1_BANKS,
@@ -21,7 +22,6 @@ from npubench.simulator.engine.state import (
     NONE,
     PORT_WORDS,
     PORTS_START,
-    STREAM_PORT,
     channel_of,
     core_index,
     lock_id,
@@ -196,7 +196,7 @@ class RunningCore:
 
     def _port(self, direction: Direction) -> tuple[int, int, int]:
         """The next word of the port's FIFO, and the FIFO's locks."""
-        channel = Channel(self.tile, direction, STREAM_PORT)
+        channel = core_port(self.tile, direction)
         word = port_start(channel) + self._port_words[direction] % PORT_WORDS
         self._port_words[direction] += 1
         return word, *port_locks(channel)
@@ -255,7 +255,7 @@ def _prepare_tile(tile: Tile, state: Any) -> None:
     values = state["locks"]["value"]
     values[lock_id(tile, CASCADE_FREE)] = CASCADE_DEPTH
     for direction in Direction:
-        free, _ = port_locks(Channel(tile, direction, STREAM_PORT))
+        free, _ = port_locks(core_port(tile, direction))
         values[free] = PORT_WORDS
     start = memory_start(tile)
     state["written"][start : start + RESOURCES[Kind.CORE].memory_bytes // WORD] = 1

@@ -2,7 +2,7 @@
 
 from npubench.npu.isa.aie2 import conversions
 from npubench.npu.isa.aie2.registers import AM, BM, CM, LOAD_PORTS, QW, STORED, TO_512, W
-from npubench.npu.isa.common import Q, R, X
+from npubench.npu.isa.common import ACCESS, LOAD, STORE, Q, R, X, loading, storing
 from npubench.npu.isa.forms import Memory, Mode
 from npubench.npu.isa.notation import Modes, P, Slot, binary
 from npubench.npu.isa.operands import read, signed, update, write
@@ -31,36 +31,23 @@ _LONG: Modes = _register_modes("1000010", "0100010", "1100010", "0000010") | {
     Mode.STACK: "offset:12 1",
 }
 
-# A store of a byte or a half word reads the word first, and keeps other accesses away meanwhile.
-_ACCESS = "part_word?@1"
-_LOAD = f"{_ACCESS} load@2"
-_STORE = f"{_ACCESS} store@2"
-
-
-def _load(size: int) -> Memory:
-    return Memory(size, load=5)
-
-
-def _store(size: int) -> Memory:
-    return Memory(size, store=5)
-
 
 def _scalars() -> None:
     loaded = {"dst": write(STORED, 7, ports=LOAD_PORTS)}
-    lda.addressed("lda* dst, @", "@ dst 1", _LONG, _load(4), loaded, _LOAD)
-    lda.addressed("lda* dst, @", "@ dst 000011", _LONG, _load(16), {"dst": write(Q, 7)}, _LOAD)
+    lda.addressed("lda* dst, @", "@ dst 1", _LONG, loading(4), loaded, LOAD)
+    lda.addressed("lda* dst, @", "@ dst 000011", _LONG, loading(16), {"dst": write(Q, 7)}, LOAD)
     stored, uses = {"src": read(STORED)}, "r.rv@1 p.rm@1 store@2"
-    st.addressed("st* src, @", "@ src 0", _LONG, _store(4), stored, f"{_ACCESS} {uses}")
-    st.addressed("st* src, @", "@ src 101010", _LONG, _store(16), {"src": read(Q)}, _STORE)
-    st.addressed("st.tm src, @", "@ 1001111000 src 0", _PLAIN, _store(4), stored, f"bus@1 {uses}")
+    st.addressed("st* src, @", "@ src 0", _LONG, storing(4), stored, f"{ACCESS} {uses}")
+    st.addressed("st* src, @", "@ src 101010", _LONG, storing(16), {"src": read(Q)}, STORE)
+    st.addressed("st.tm src, @", "@ 1001111000 src 0", _PLAIN, storing(4), stored, f"bus@1 {uses}")
     loaded, uses = {"dst": write(R, 7)}, "load@2 r.wa@7"
     lda.addressed(
-        "lda.tm dst, @", "@ 0000001110 dst 000", _PLAIN, _load(4), loaded, f"bus@1 {uses}"
+        "lda.tm dst, @", "@ 0000001110 dst 000", _PLAIN, loading(4), loaded, f"bus@1 {uses}"
     )
     for half, size in enumerate((1, 2)):  # unlike AIE2P's, both count their immediates in bytes
         for bit, sign in enumerate("su"):
             text, bits = f"lda*.{sign}{8 * size} dst, @", f"@ {half} {bit} 00 dst 111"
-            lda.addressed(text, bits, _SHORT, _load(size), loaded, f"{_ACCESS} {uses}", unit=1)
+            lda.addressed(text, bits, _SHORT, loading(size), loaded, f"{ACCESS} {uses}", unit=1)
         lda.addressed(
             f"st*.s{8 * size} src, @",
             f"@ {half} 100 src 000",
@@ -89,20 +76,20 @@ def _pointers() -> None:
 
 def _vectors() -> None:
     w, am = {"dst": write(W, 7)}, {"dst": write(AM, 7)}
-    lda.addressed("vlda* dst, @", "@ dst 111", _LONG, _load(32), w, f"{_LOAD} w.wa@7")
-    lda.addressed("vlda* dst, @", "@ dst 10", _LONG, _load(32), am, f"{_LOAD} acc.wm@7")
-    lda.addressed("vlda.128 dst, @", "@ 1 0*9 dst 111", _PLAIN, _load(16), w, f"{_LOAD} w.wa@7")
-    ldb.addressed("vldb* dst, @", "@ dst 01", _SHORT, _load(32), w, _ACCESS)
+    lda.addressed("vlda* dst, @", "@ dst 111", _LONG, loading(32), w, f"{LOAD} w.wa@7")
+    lda.addressed("vlda* dst, @", "@ dst 10", _LONG, loading(32), am, f"{LOAD} acc.wm@7")
+    lda.addressed("vlda.128 dst, @", "@ 1 0*9 dst 111", _PLAIN, loading(16), w, f"{LOAD} w.wa@7")
+    ldb.addressed("vldb* dst, @", "@ dst 01", _SHORT, loading(32), w, ACCESS)
     modes = _register_modes("000", "010", "100", "110")
-    ldb.addressed("vldb*.128 dst, @", "@ dst 11", modes, _load(16), w, _ACCESS)
+    ldb.addressed("vldb*.128 dst, @", "@ dst 11", modes, loading(16), w, ACCESS)
     for code, lane in enumerate((16, 32, 64)):
         for high, half in enumerate(("lo", "hi")):
             text, bits = f"vldb.4x{lane}.{half} dst, src", f"src {high} {binary(code, 2)} 1 dst 11"
-            ldb.add(text, bits, w | {"src": read(W)}, f"{_LOAD} w.rs@1", memory=_load(32))
+            ldb.add(text, bits, w | {"src": read(W)}, f"{LOAD} w.rs@1", memory=loading(32))
     w, am = {"src": read(W)}, {"src": read(AM)}
-    st.addressed("vst* src, @", "@ src 111", _LONG, _store(32), w, f"{_STORE} w.rs@1")
-    st.addressed("vst*.128 src, @", "@ src 011", _LONG, _store(16), w, f"{_STORE} w.rs@1", unit=32)
-    st.addressed("vst* src, @", "@ src 01", _LONG, _store(32), am, f"{_STORE} acc.rm@1")
+    st.addressed("vst* src, @", "@ src 111", _LONG, storing(32), w, f"{STORE} w.rs@1")
+    st.addressed("vst*.128 src, @", "@ src 011", _LONG, storing(16), w, f"{STORE} w.rs@1", unit=32)
+    st.addressed("vst* src, @", "@ src 01", _LONG, storing(32), am, f"{STORE} acc.rm@1")
 
 
 def _converting() -> None:
@@ -114,9 +101,9 @@ def _converting() -> None:
                 f"vlda*.ups.s{wide}.{sign}{narrow} dst, shift, @",
                 f"@ shift {long} {bits}",
                 _SHORT,
-                _load(32),
+                loading(32),
                 {"dst": write(accumulator, 9)} | conversions.widening(7, 8) | implicit,
-                f"{_LOAD} ups@7 acc.wm@9",
+                f"{LOAD} ups@7 acc.wm@9",
             )
         for bit, sign, implicit in conversions.signs("crSRSSign"):
             st.addressed(
@@ -128,7 +115,7 @@ def _converting() -> None:
                 "acc.rm@1 srs@1 part_word?@3 store@4",
             )
     text, operands = "vlda*.conv.fp32.bf16 dst, @", {"dst": write(BM, 7)}
-    lda.addressed(text, "@ 0010 dst 000", _SHORT, _load(32), operands, f"{_LOAD} acc.wm@7")
+    lda.addressed(text, "@ 0010 dst 000", _SHORT, loading(32), operands, f"{LOAD} acc.wm@7")
     text, operands = "vst*.conv.bf16.fp32 src, @", {"src": read(BM), **conversions.TO_BF16}
     st.addressed(text, "@ 0100 src 111", _SHORT, late, operands, "acc.rm@1 store@2 part_word?@3")
 
@@ -139,12 +126,12 @@ def _packing() -> None:
         for bit, sign, implicit in conversions.signs("crUnpackSign", 7):
             text = f"vldb*.unpack.{sign}{2 * narrow}.{sign}{narrow} dst, @"
             operands = {"dst": write(X, 7)} | implicit
-            ldb.addressed(text, f"@ dst {bit} {long} 0", modes, _load(32), operands, _ACCESS)
+            ldb.addressed(text, f"@ dst {bit} {long} 0", modes, loading(32), operands, ACCESS)
         for bit, sign, implicit in conversions.signs("crPackSign"):
             text = f"vst*.pack.{sign}{narrow}.{sign}{2 * narrow} src, @"
             operands = {"src": read(X), "saturation": read("crSat")} | implicit
             bits = f"@ {bit} {long} 00 src 1010"
-            st.addressed(text, bits, _SHORT, _store(32), operands, f"{_STORE} w.rs@1")
+            st.addressed(text, bits, _SHORT, storing(32), operands, f"{STORE} w.rs@1")
 
 
 def _compressed() -> None:
@@ -163,7 +150,7 @@ def _compressed() -> None:
             ("peek", "dst, [ptr]", f"ptr 1 {into}", looks | dst),
         ):
             text = f"vldb.{name}.{verb}{lane} {syntax}"
-            ldb.add(text, bits, operands, _ACCESS, mode=Mode.PLAIN, memory=_load(32))
+            ldb.add(text, bits, operands, ACCESS, mode=Mode.PLAIN, memory=loading(32))
 
 
 def _cascades() -> None:

@@ -14,7 +14,7 @@ from npubench.npu.isa.aie2p.registers import (
     W,
     Y,
 )
-from npubench.npu.isa.common import Q, R, X
+from npubench.npu.isa.common import ACCESS, LOAD, STORE, Q, R, X, loading, storing
 from npubench.npu.isa.forms import Memory, Mode
 from npubench.npu.isa.notation import M, Modes, Slot, binary
 from npubench.npu.isa.operands import read, signed, update, write
@@ -30,19 +30,6 @@ _STEPS = {
 _MODES: Modes = {Mode.OFFSET_REG: "ptr offset 000", Mode.OFFSET_IMM: "ptr offset:4 01"} | _STEPS
 _STACK: Modes = {Mode.STACK: "offset:9"}
 
-# A store of a byte or a half word reads the word first, and keeps other accesses away meanwhile.
-_ACCESS = "part_word?@1"
-_LOAD = f"{_ACCESS} load@2"
-_STORE = f"{_ACCESS} store@2"
-
-
-def _load(size: int) -> Memory:
-    return Memory(size, load=5)
-
-
-def _store(size: int) -> Memory:
-    return Memory(size, store=5)
-
 
 def _plain() -> None:
     """Each has one opcode for the six modes, and another for the stack."""
@@ -57,8 +44,8 @@ def _plain() -> None:
         ("vlda*", FIFO, 64, FIFO_WRITES, "00001111", "10001111"),
     ):
         dst = {"dst": write(kind, 7, ports=ports)}
-        lda.addressed(f"{name} dst, @", f"@ dst {bits}", _MODES, _load(size), dst, _LOAD)
-        lda.addressed(f"{name} dst, @", f"@ dst {stack_bits}", _STACK, _load(size), dst, _LOAD)
+        lda.addressed(f"{name} dst, @", f"@ dst {bits}", _MODES, loading(size), dst, LOAD)
+        lda.addressed(f"{name} dst, @", f"@ dst {stack_bits}", _STACK, loading(size), dst, LOAD)
     vector = {"*": "w.rs"}
     for name, kind, size, ports, bits, stack_bits in (
         ("st*", STORED, 4, STORE_READS, "0011", "1011"),
@@ -70,34 +57,34 @@ def _plain() -> None:
         ("vst*", FIFO, 64, FIFO_READS, "01010110", "11010110"),
     ):
         src = {"src": read(kind, ports=ports)}
-        st.addressed(f"{name} src, @", f"@ src {bits}", _MODES, _store(size), src, _STORE)
-        st.addressed(f"{name} src, @", f"@ src {stack_bits}", _STACK, _store(size), src, _STORE)
+        st.addressed(f"{name} src, @", f"@ src {bits}", _MODES, storing(size), src, STORE)
+        st.addressed(f"{name} src, @", f"@ src {stack_bits}", _STACK, storing(size), src, STORE)
 
 
 def _second_load_unit() -> None:
-    uses = f"{_ACCESS} w.wb@7"
+    uses = f"{ACCESS} w.wb@7"
     for name, kind, size, bits in (
         ("vldb*.128", W, 16, "000"),
         ("vldb*", W, 32, "001"),
         ("vldb*", X, 64, "1101"),
     ):
         dst = {"dst": write(kind, 7)}
-        ldb.addressed(f"{name} dst, @", f"@ dst {bits}", _MODES, _load(size), dst, uses)
+        ldb.addressed(f"{name} dst, @", f"@ dst {bits}", _MODES, loading(size), dst, uses)
     for kind, size, bits in ((X, 32, "@ dst sign 010"), (Y, 64, "@ dst 0 sign 011")):
         operands = {"dst": write(kind, 7)} | conversions.UNPACKING
-        ldb.addressed("vldb*.unpack dst, sign, @", bits, _MODES, _load(size), operands, uses)
+        ldb.addressed("vldb*.unpack dst, sign, @", bits, _MODES, loading(size), operands, uses)
     for code, lane in enumerate((16, 32, 64)):
         for high, half in enumerate(("lo", "hi")):
             text, bits = f"vldb.4x{lane}.{half} dst, src", f"src {high} {binary(code, 2)} 1 dst 100"
             operands = {"dst": write(W, 7), "src": read(W)}
-            ldb.add(text, bits, operands, f"{uses} w.rs@1 load@2", memory=_load(32))
+            ldb.add(text, bits, operands, f"{uses} w.rs@1 load@2", memory=loading(32))
 
 
 def _parts_of_words() -> None:
     for half, size in enumerate((1, 2)):
         for bit, sign in enumerate("su"):
             text, bits = f"lda*.{sign}{8 * size} dst, @", f"@ dst {half} {bit} 0101"
-            lda.addressed(text, bits, _MODES, _load(size), {"dst": write(R, 7)}, f"{_LOAD} r.wa@7")
+            lda.addressed(text, bits, _MODES, loading(size), {"dst": write(R, 7)}, f"{LOAD} r.wa@7")
         lda.addressed(
             f"st*.s{8 * size} src, @",
             f"@ src {half} 01110",
@@ -133,8 +120,8 @@ def _converting() -> None:
         ("4x", DM, 64, "shift sign 11110", "00 shift sign 010"),
     ):
         text = f"vlda*.ups.{ratio} dst, shift, sign, @"
-        operands, uses = {"dst": write(kind, 9)} | conversions.widening(7), f"{_LOAD} acc.wm@9"
-        lda.addressed(text, f"@ dst {load_bits}", _MODES, _load(size), operands, uses)
+        operands, uses = {"dst": write(kind, 9)} | conversions.widening(7), f"{LOAD} acc.wm@9"
+        lda.addressed(text, f"@ dst {load_bits}", _MODES, loading(size), operands, uses)
         text = f"vst*.srs.{ratio} src, shift, sign, @"
         operands, uses = {"src": read(kind)} | conversions.NARROWING, "part_word?@3 store@4"
         st.addressed(text, f"@ src {store_bits}", _MODES, Memory(size, store=7), operands, uses)
@@ -144,13 +131,13 @@ def _converting() -> None:
     ):
         text, operands = "vlda*.conv.fp32.bf16 dst, @", {"dst": write(kind, 7)}
         lda.addressed(
-            text, f"@ dst {load_bits}", _MODES, _load(size), operands, f"{_LOAD} acc.wm@7"
+            text, f"@ dst {load_bits}", _MODES, loading(size), operands, f"{LOAD} acc.wm@7"
         )
         text, operands = "vst*.conv.bf16.fp32 src, @", {"src": read(kind)} | conversions.TO_BF16
-        st.addressed(text, f"@ src {store_bits}", _MODES, _store(size), operands, _STORE)
+        st.addressed(text, f"@ src {store_bits}", _MODES, storing(size), operands, STORE)
     for kind, size, bits in ((X, 32, "@ src sign 000101"), (Y, 64, "@ src 0 sign 011101")):
         text, operands = "vst*.pack src, sign, @", {"src": read(kind)} | conversions.PACKING
-        st.addressed(text, bits, _MODES, _store(size), operands, f"{_STORE} w.rs@1")
+        st.addressed(text, bits, _MODES, storing(size), operands, f"{STORE} w.rs@1")
 
 
 def _cascades() -> None:
