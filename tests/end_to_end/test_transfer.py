@@ -15,6 +15,7 @@ from npubench.compiler.program import walk
 from npubench.npu.dtypes import DType
 from npubench.simulator.machine import Machine
 from npubench.workloads.check import Arithmetic, check, poison
+from npubench.workloads.places import may_overlap
 from npubench.workloads.transfer import Access, PatternTransfer
 from npubench.workloads.trials import Trial, make_trials
 from npubench.workloads.workload import from_operation
@@ -67,7 +68,7 @@ def draw(random):
         keys["l2_pattern"] = f"{fill} {steps}"
     operation = transfer(f"{offsets} {sizes} {strides}", **keys)
     switches = ("stride_transfer", "subsumption", "fold_waits", "chain_bds")
-    may_share = operation.direction == "read" or operation.pattern.is_nested
+    may_share = operation.direction == "read" or not may_overlap(operation.pattern.dims)
     return operation, Options(
         columns=random.choice([None, 3]) if may_share else None,
         **{switch: random.random() < 0.5 for switch in switches},

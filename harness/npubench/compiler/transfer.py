@@ -11,6 +11,7 @@ from npubench.compiler.pattern import Dims, Pattern, dense, divisors, fold, sepa
 from npubench.compiler.program import Buffer, Connection, End, Node, Program, Tiled, Transfer, nest
 from npubench.npu.device import DEVICES, MEM_ROW, SHIM_ROW, WORD, Kind, Tile
 from npubench.workloads.operations import PatternTransfer
+from npubench.workloads.places import address_order, may_overlap
 from npubench.workloads.storage import plain_buffers
 
 MAX_FILLS = 1 << 20
@@ -24,7 +25,7 @@ def tile_transfer(transfer: PatternTransfer, asked: Options) -> Iterator[Tiled]:
     device, columns = DEVICES[asked.device], asked.columns or 1
     if columns > device.columns:
         raise IllegalError(f"columns = {columns}, and {device.name} has {device.columns}")
-    if columns > 1 and transfer.direction == "write" and not transfer.pattern.is_nested:
+    if columns > 1 and transfer.direction == "write" and may_overlap(transfer.pattern.dims):
         raise IllegalError("this write may overlap itself, so several columns would race")
     size = transfer.dtype.bytes
     to_words(Pattern(transfer.pattern.base, transfer.pattern.dims), size)  # names the rule
@@ -69,7 +70,9 @@ def _program(
     linear = as_given = in_order = Pattern(0, ((fill, 1),))
     if given := transfer.l2_pattern:
         as_given = Pattern(given.base, given.dims)
-        in_order = Pattern(given.base, tuple(given.dims[axis] for axis in given.address_order))
+        in_order = Pattern(
+            given.base, tuple(given.dims[axis] for axis in address_order(given.dims))
+        )
     counts = tuple(count for count, _ in outer)
     variables = [f"i{axis}" for axis in range(len(outer))]
     own_steps = tuple(zip(variables, (stride for _, stride in outer), strict=True))

@@ -1,6 +1,6 @@
 """Where a tensor's elements lie in a buffer, in a form that a program without numpy can follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -20,6 +20,21 @@ class Places(NamedTuple):
     axes: tuple[Axis, ...]
     start: int = 0
     rest: int | None = 0  # the bits of every other element; None if a launch leaves them alone
+
+
+def address_order(dims: Sequence[tuple[int, int]]) -> tuple[int, ...]:
+    """The positions of these sizes and strides, from the largest stride to the smallest."""
+    return tuple(sorted(range(len(dims)), key=lambda index: -dims[index][1]))
+
+
+def may_overlap(dims: Iterable[tuple[int, int]]) -> bool:
+    """False if each stride steps over all that the smaller ones span."""
+    span = 1
+    for size, stride in sorted(dims, key=lambda dim: dim[1]):
+        if size > 1 and stride < span:
+            return True
+        span += (size - 1) * stride
+    return False
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:

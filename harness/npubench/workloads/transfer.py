@@ -18,7 +18,7 @@ from npubench.errors import InputError
 from npubench.npu.dtypes import DType
 from npubench.text import refuse_thousands, spell_shape
 from npubench.workloads.interface import BaseOperation, Shape
-from npubench.workloads.places import Axis, Places, dense_strides
+from npubench.workloads.places import Axis, Places, address_order, dense_strides, may_overlap
 
 MAX_DIMENSIONS = 8
 MAX_REACH = 2**28  # elements that a pattern visits, and that it spans
@@ -69,21 +69,6 @@ class Access:
     def extent(self) -> int:
         """The elements of the smallest buffer that holds it."""
         return self.base + sum((size - 1) * stride for size, stride in self.dims) + 1
-
-    @property
-    def address_order(self) -> list[int]:
-        """Its dimensions, from the largest stride to the smallest."""
-        return sorted(range(len(self.sizes)), key=lambda index: -self.strides[index])
-
-    @property
-    def is_nested(self) -> bool:
-        """Whether each stride steps over all that the smaller ones span. Then none overlaps."""
-        span = 1
-        for size, stride in (self.dims[index] for index in reversed(self.address_order)):
-            if size > 1 and stride < span:
-                return False
-            span += (size - 1) * stride
-        return True
 
     def validate(self) -> None:
         if not len(self.offsets) == len(self.sizes) == len(self.strides):
@@ -182,7 +167,7 @@ class PatternTransfer(BaseOperation):
     def moves(self, source: Places, target: Places) -> tuple[Places, Places]:
         pattern = self.pattern
         in_l2 = self.l2_pattern or Access((0,), (pattern.length,), (1,))
-        order = in_l2.address_order
+        order = address_order(in_l2.dims)
         strides = dict(zip(order, dense_strides([in_l2.sizes[d] for d in order]), strict=True))
         in_fill = (Axis(size, strides[d]) for d, size in enumerate(in_l2.sizes))
         dense = Places((Axis(pattern.length // in_l2.length, in_l2.length), *in_fill))
@@ -215,7 +200,7 @@ class PatternTransfer(BaseOperation):
                 f"l2_pattern is one fill of {in_l2.length:,} elements, "
                 f"and the pattern's {pattern.length:,} are no whole number of fills"
             )
-        if in_l2 and not in_l2.is_nested:
+        if in_l2 and may_overlap(in_l2.dims):
             raise InputError(
                 "l2_pattern must not overlap or interleave: "
                 "each stride must step over all that the smaller strides span"
@@ -226,9 +211,9 @@ class PatternTransfer(BaseOperation):
     def mlir(self) -> str:
         length = self.pattern.length
         in_l2 = self.l2_pattern or Access((0,), (length,), (1,))
-        sizes, order = in_l2.sizes, in_l2.address_order
+        sizes, order = in_l2.sizes, address_order(in_l2.dims)
         if self.direction == "write":  # from the stream's order to that of L2, and not back
-            sizes, order = tuple(sizes[axis] for axis in order), np.argsort(order).tolist()
+            sizes, order = tuple(sizes[axis] for axis in order), tuple(np.argsort(order))
         in_fill = ((sizes[axis], prod(sizes[axis + 1 :])) for axis in order)
         return self._fill(
             f"transfer_{self.direction}",

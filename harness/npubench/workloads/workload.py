@@ -52,12 +52,9 @@ def from_operation(operation: Operation) -> Workload:
     origin = f"{operation.op} {spell_shape(operation.shape)} {operation.dtype}"
     with blame(origin):
         operation.validate()
-    return Workload(operation, operation.mlir, operation.op, inputs_in_order(operation), origin)
+    arguments = (FunctionArgument(i, *tensor) for i, tensor in enumerate(operation.input_tensors))
+    return Workload(operation, operation.mlir, operation.op, tuple(arguments), origin)
 
 
 def without_function(operation: Opaque) -> Workload:
     return Workload(operation, "", "", (), operation.title)
-
-
-def inputs_in_order(operation: Computation) -> tuple[FunctionArgument, ...]:
-    return tuple(FunctionArgument(i, *tensor) for i, tensor in enumerate(operation.input_tensors))

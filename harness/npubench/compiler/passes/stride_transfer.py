@@ -7,6 +7,7 @@ from npubench.compiler.descriptors import fits
 from npubench.compiler.pattern import Dims, Pattern, fold, separate
 from npubench.compiler.program import EndRole, Program, Transfer, map_patterns, walk
 from npubench.npu.device import Kind
+from npubench.workloads.places import may_overlap
 
 _CommonAxis = tuple[int, int, int]  # size, stride in L3, stride in L2
 
@@ -54,7 +55,7 @@ def _reorderings(user: Pattern, l2: Pattern, writes: bool) -> Iterator[tuple[Pat
     fills, in_fill = separated
     axes = _common_axes(in_fill, fold(l2.dims))
     # Reordering a write that overlaps itself would change the last writer.
-    if not axes or (writes and _may_overlap(in_fill)):
+    if not axes or (writes and may_overlap(in_fill)):
         return
     run = [len(axes) - 1]
     while True:
@@ -82,12 +83,3 @@ def _common_axes(l3: Dims, l2: Dims) -> list[_CommonAxis] | None:
         axes.insert(0, (size, l3[-1][1], l2[-1][1]))
         l3, l2 = in_l3[0], in_l2[0]
     return axes
-
-
-def _may_overlap(dims: Dims) -> bool:
-    span = 1
-    for size, stride in sorted(dims, key=lambda dim: dim[1]):
-        if stride < span:
-            return True
-        span += (size - 1) * stride
-    return False

@@ -13,6 +13,7 @@ from npubench.compiler.options import Side
 from npubench.compiler.pattern import Pattern, fold
 from npubench.compiler.program import Program, Transfer, map_patterns, walk
 from npubench.npu.device import Kind
+from npubench.workloads.places import address_order
 
 Order = tuple[int, ...]
 EndPattern = tuple[Pattern, Kind]
@@ -46,7 +47,7 @@ def permuted(pattern: Pattern, order: Order) -> Pattern:
 @lru_cache(maxsize=1024)
 def choose_order(side: Side, source: EndPattern, target: EndPattern, element_bytes: int) -> Order:
     """The order of the dimensions on the stream."""
-    on_source, on_target = _address_order(target[0]), _address_order(source[0])
+    on_source, on_target = address_order(target[0].dims), address_order(source[0].dims)
     if side != "auto":
         return on_source if side == "source" else on_target
 
@@ -59,10 +60,6 @@ def choose_order(side: Side, source: EndPattern, target: EndPattern, element_byt
         if both_fit(order):
             return order
     return next(filter(both_fit, _shared_orders((), sides[0], source, target)), sides[0])
-
-
-def _address_order(pattern: Pattern) -> Order:
-    return tuple(sorted(range(len(pattern.dims)), key=lambda index: -pattern.dims[index][1]))
 
 
 def _shared_orders(inner: Order, rest: Order, *ends: EndPattern) -> Iterator[Order]:
