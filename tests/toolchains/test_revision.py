@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from npubench.toolchains.builtin import revision_of
+from npubench.toolchains.fingerprints import revision_of
 
 
 @pytest.fixture

@@ -1,14 +1,10 @@
 """npubench's own compiler as a toolchain."""
 
 import gc
-import hashlib
-import os
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,17 +18,10 @@ from npubench.npu.device import DEVICES
 from npubench.npu.kernels import Kernel, default_kernel
 from npubench.npu.parameters import CoreParameters
 from npubench.toolchains.defaults.choice import compile_with_defaults
-from npubench.toolchains.interface import (
-    Artifact,
-    CompileError,
-    UnsupportedError,
-    arithmetic_of,
-    fingerprint,
-)
+from npubench.toolchains.fingerprints import revision_of
+from npubench.toolchains.interface import Artifact, CompileError, UnsupportedError, arithmetic_of
 from npubench.toolchains.peano import HOW_TO_INSTALL, Peano, core_program, find_peano, one_block
 from npubench.workloads.operations import Operation
-
-_SOURCE_FOLDERS = ("harness", "kernels")
 
 
 class Builtin:
@@ -111,7 +100,7 @@ class Builtin:
 
     @cached_property
     def _peano_digest(self) -> str:
-        with suppress(UnavailableError):  # without it, matmuls are still simulated
+        with suppress(UnavailableError):  # without it, such a kernel is still simulated
             return self._peano.digest + self._peano.version
         return ""
 
@@ -121,23 +110,6 @@ class Builtin:
         if peano is None:
             raise UnavailableError(f"this kernel needs Peano: {HOW_TO_INSTALL}")
         return peano
-
-
-def revision_of(checkout: Path) -> str:
-    """Its commit, and a hash of any uncommitted source. Without git, the installed release."""
-
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", "--git-dir=.git", *arguments]
-        return os.fsdecode(subprocess.check_output(command, cwd=checkout, stderr=subprocess.PIPE))
-
-    try:
-        commit = git("rev-parse", "HEAD")[:12]
-        status = git("status", "--porcelain", "-z", "-uall", "--no-renames", *_SOURCE_FOLDERS)
-    except (OSError, subprocess.CalledProcessError):
-        return f"v{version('npubench')}"
-    names = sorted(entry[3:] for entry in status.split("\0") if entry)
-    edits = repr([(name, fingerprint([checkout / name])) for name in names])
-    return f"{commit}+{hashlib.sha256(edits.encode()).hexdigest()[:8]}" if names else commit
 
 
 def _peano_kernel(case: Case) -> Kernel | None:
@@ -156,7 +128,7 @@ def _options(case: Case) -> Options:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """One collection over pandas' and numba's objects takes longer than a whole compile."""
+    """One collection over pandas' objects takes longer than a whole compile."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

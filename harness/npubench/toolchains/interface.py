@@ -1,13 +1,11 @@
 """What every toolchain does: case in, artifact out."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Protocol
 
-from npubench.cache import cached
 from npubench.compiler.lowering import Stages
 from npubench.matrix.binaries import Argument
 from npubench.matrix.case import Case
@@ -17,8 +15,6 @@ from npubench.simulator.binding import Binding
 from npubench.status import Status
 from npubench.workloads.check import Arithmetic
 from npubench.workloads.storage import Storage
-
-_LARGE_BYTES = 16 * 2**20
 
 
 class UnsupportedError(Exception):
@@ -93,27 +89,3 @@ class Toolchain(Protocol):
 
 def arithmetic_of(kernel: Kernel | None, tile: tuple[int, int, int] | None) -> Arithmetic:
     return Arithmetic(bool(kernel and kernel.is_block_float), tile and tile[2], tile and tile[:2])
-
-
-def fingerprint(paths: Iterable[Path]) -> str:
-    """The names and contents of these files, as one hash. What is no file is passed over."""
-    digests = []
-    for path in sorted({path.resolve() for path in paths if path.is_file()}):
-        stat = path.stat()
-        # Unlike the time of modification, no copy or archive can carry the time of change over.
-        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-        digests.append(path.name.encode() + _remembered(path, stamp, stat.st_size > _LARGE_BYTES))
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
-
-
-@cache
-def _remembered(path: Path, stamp: str, is_large: bool) -> bytes:
-    """A compiler's library can be gigabytes, so it is read once for each time that it changes."""
-    return (
-        cached("digests", (str(path), stamp), lambda: _digest(path)) if is_large else _digest(path)
-    )
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()

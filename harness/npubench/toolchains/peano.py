@@ -16,7 +16,7 @@ from npubench.npu.dtypes import DType
 from npubench.npu.errors import FormatError
 from npubench.npu.kernels import Kernel, block_shape, peano_kernel
 from npubench.npu.parameters import CoreParameters
-from npubench.toolchains.interface import fingerprint
+from npubench.toolchains.fingerprints import fingerprint
 
 HOW_TO_INSTALL = (
     "run `pip install llvm-aie==22.0.0.2026092101+0006955e "

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from npubench.errors import UnavailableError
 from npubench.matrix.compilers import Compiler
-from npubench.toolchains.interface import CompileError, fingerprint
+from npubench.toolchains.fingerprints import fingerprint
+from npubench.toolchains.interface import CompileError
 from npubench.toolchains.iree_amd_aie.workspace import workspace
 
 TARGET = "amd-aie"

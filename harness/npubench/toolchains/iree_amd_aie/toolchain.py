@@ -11,17 +11,13 @@ from npubench.errors import InputError, UnavailableError, blame
 from npubench.files import read_bounded, refuse_utf16
 from npubench.matrix.case import Case
 from npubench.matrix.compilers import Compiler
-from npubench.matrix.keys import IREE_AMD_AIE, applicable_keys, cells, default_keys
+from npubench.matrix.keys import IREE_AMD_AIE, applicable_keys, default_keys
 from npubench.npu.device import DEVICES
 from npubench.npu.dtypes import DType
 from npubench.simulator.binding import uses_block_float
-from npubench.toolchains.interface import (
-    Artifact,
-    CompileError,
-    Toolchain,
-    UnsupportedError,
-    fingerprint,
-)
+from npubench.text import spell_shape
+from npubench.toolchains.fingerprints import fingerprint
+from npubench.toolchains.interface import Artifact, CompileError, Toolchain, UnsupportedError
 from npubench.toolchains.iree_amd_aie import flags, ir_facts, printing, strategies, unregistered
 from npubench.toolchains.iree_amd_aie.compilation import Compilation, Compiled
 from npubench.toolchains.iree_amd_aie.installation import Installation
@@ -244,6 +240,6 @@ def _with_sizes(
         if keys.setdefault(name, chosen) != chosen:
             raise UnsupportedError(
                 f"iree-amd-aie chooses its own {name}, which here is "
-                f"{cells({name: chosen})[name]} and not {cells(keys)[name]}"
+                f"{spell_shape(chosen)} and not {spell_shape(keys[name])}"
             )
     return keys
