@@ -28,7 +28,6 @@ def command(
 
     executor = Executor(settings)
     cases = cases_of(executor.plan())
-    executor.toolchains.require(cases)
     results = explain_cases(cases, executor.backends.simulator, timeline)
     echo(printable("\n".join(explanation_lines(results))))
     raise Exit(int(any(isinstance(r, Refused) and r.status in FAILURES for r in results)))

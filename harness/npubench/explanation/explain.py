@@ -28,6 +28,8 @@ class Explained:
 def explain_cases(
     cases: Sequence[Case], simulator: Simulator, timeline: Path | None
 ) -> list[Explained | Refused]:
+    toolchains, results = Toolchains(), []
+    toolchains.require(cases)
     if timeline:
         if len(cases) > IN_FULL:
             raise InputError(
@@ -35,7 +37,6 @@ def explain_cases(
                 "narrow it with --case or --set"
             )
         prepare_folder(timeline.parent)
-    toolchains, results = Toolchains(), []
     with progress_bar(len(cases)) as bar:
         bar.announce(simulator.preparation)
         simulator.prepare()
