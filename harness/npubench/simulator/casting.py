@@ -18,9 +18,7 @@ from npubench.simulator.binding import (
     parameter_block,
     started_cores,
 )
-from npubench.simulator.engine.state import (
-    core_index,
-)
+from npubench.simulator.engine.state import core_index
 from npubench.simulator.errors import (
     CannotRunError,
     NotSampledError,

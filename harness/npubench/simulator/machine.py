@@ -42,7 +42,7 @@ from npubench.simulator.profile import Profile, default_profile
 from npubench.simulator.timing.prices import price_descriptors, step_delays
 from npubench.status import CoreCheck
 
-RELOADED = "the design is loaded again before each launch"
+_RELOADED = "the design is loaded again before each launch"
 MAX_SPANS = 1 << 23  # of a timeline
 _TIMELINE_SPANS = 64 * AGENTS  # between two hand-overs
 
@@ -61,9 +61,7 @@ class Stalls(NamedTuple):
 class Launch:
     latency_us: float  # modelled
     warnings: tuple[str, ...]
-    needs_reload: (
-        bool  # a task may be unfinished, or the cores have ended, so it cannot just run again
-    )
+    needs_reload: bool  # a task may be unfinished, or the cores have ended
     bytes_read: int
     bytes_written: int
     bank_conflicts: int
@@ -259,9 +257,9 @@ def _play(
     if unclaimed := diagnosis.unclaimed_tokens():
         warnings.append(f"a token is never claimed from {_some(unclaimed)}")
     if unfinished := diagnosis.unfinished():
-        warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {RELOADED}")
+        warnings.append(f"a task may be left unfinished on {_some(unfinished)}, so {_RELOADED}")
     if ended := restarts and _have_ended(array):
-        warnings.append(f"the cores' programs end after one launch, so {RELOADED}")
+        warnings.append(f"the cores' programs end after one launch, so {_RELOADED}")
     state = array.state
     busy_ns = state["agents"]["busy_ns"].tolist()
     return Launch(

@@ -236,9 +236,9 @@ class RunningCore:
         tile = Tile(self.tile.col + columns, self.tile.row + rows)
         return tile if has_tile(self._loaded.device, tile) and tile.row >= FIRST_CORE_ROW else None
 
-    def _buffer_addresses(self) -> list[int]:
+    def _buffer_addresses(self) -> Iterator[int]:
         """As the core sees them."""
-        return sorted(
+        return (
             OWN_MEMORY + (row.address - memory_start(self.tile)) * WORD
             for row in self._loaded.configuration.descriptor_rows
             if channel_of(row.channel).tile == self.tile and row.address < PORTS_START

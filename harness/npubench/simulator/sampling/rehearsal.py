@@ -104,7 +104,7 @@ class Rehearsal:
         written, windows = np.ones(len(words), np.uint8), (NONE, NONE, NONE, 0)
         self._core = Core(stage.program, words, written, windows, stage.place)
         self._core.guard_stack(
-            sorted(OWN_MEMORY + a for operand in stage.operands for a in operand.addresses)
+            OWN_MEMORY + a for operand in stage.operands for a in operand.addresses
         )
         memory = words.view(np.uint8).data
         self._buffers = [
