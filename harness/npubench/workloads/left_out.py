@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from iree.compiler import ir
+from iree.compiler.dialects.arith import CmpFPredicate, CmpIPredicate
 
 from npubench.workloads.ir_queries import (
     IrValue,
@@ -30,6 +31,10 @@ _WORK_IN_PLUMBING = {
 _SET_UP = ("arith.constant", "linalg.fill", "linalg.index", "linalg.yield")
 _ADDITIONS = ("arith.addf", "arith.addi")
 _MAXIMA = ("arith.maximumf", "arith.maxnumf", "arith.maxsi")
+_GREATER = {
+    "arith.cmpf": [CmpFPredicate[name] for name in ("OGT", "OGE", "UGT", "UGE")],
+    "arith.cmpi": [CmpIPredicate.sgt, CmpIPredicate.sge],
+}
 _ELEMENTWISE = ("linalg.generic", "linalg.map", "linalg.elementwise", "linalg.add", "linalg.max")
 
 
@@ -101,10 +106,10 @@ def _is_relu(op: Op) -> bool:
     if name_of(op) != "arith.select":
         return False
     condition, kept, otherwise = op.operands
-    comparison = producer(condition, "arith.cmpf", "arith.cmpi")
+    comparison = producer(condition, *_GREATER)
     return (
         comparison is not None
         and is_zero(otherwise)
         and list(comparison.operands) == [kept, otherwise]
-        and str(comparison).split(",")[0].endswith(("gt", "ge"))
+        and comparison.attributes["predicate"].value in _GREATER[name_of(comparison)]
     )
