@@ -18,7 +18,7 @@ from npubench.calibration.subject import Subject
 from npubench.compiler.errors import IllegalError
 from npubench.errors import InputError
 from npubench.host import usable_cores
-from npubench.npu.kernels import Kernel, arithmetic_note
+from npubench.npu.kernels import Kernel
 from npubench.simulator.errors import SimulationError
 from npubench.simulator.machine import warm_up
 from npubench.simulator.profile import Profile, select_profile
@@ -85,7 +85,7 @@ def _kernel_notes(subject: Subject, profile: Profile) -> list[str]:
         subject.keys["dtype"],
         subject.adapt(profile).core.rate,
     )
-    if arithmetic_note(kernel):
+    if kernel.is_block_float:
         return ["computed as bfp16"]
     if not kernel.is_native and rate(kernel, dtype) == profile.core.rate(Kernel.SCALAR, dtype):
         return [f"{kernel} has no measured rate for {dtype}, so that of a scalar loop is assumed"]
