@@ -92,7 +92,7 @@ def test_its_commands_run(page, cli, examples):
 
 @pages_with(lambda page: blocks(page, "toml", "mlir", "python"))
 @pytest.mark.slow
-def test_its_examples_load(page, pytester, examples):
+def test_its_examples_load(page, request, examples):
     for text in blocks(page, "toml"):
         document = tomllib.loads(text)
         if "extends" in document:
@@ -105,6 +105,8 @@ def test_its_examples_load(page, pytester, examples):
         assert from_text(text, page.name, any_dispatch=page.stem == "prebuilt").operation.shape
     for text in blocks(page, "python"):
         if "def test_" in text:
+            # Only here, since it unloads every module imported after it, and pandas cannot reload.
+            pytester = request.getfixturevalue("pytester")
             for name in re.findall(r'"([\w/]+\.toml)"', text):
                 (pytester.path / name).parent.mkdir(exist_ok=True)
                 (pytester.path / name).write_text(SMALL_MATRIX)
