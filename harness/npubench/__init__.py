@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
+from npubench import source as _source  # noqa: F401  (it notes the time of this import)
 from npubench.errors import LaunchError
 
 # This also loads the package `run` now. Loaded later, it would take the place of the function.

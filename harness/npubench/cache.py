@@ -4,10 +4,9 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,7 +19,6 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _DEFAULT_BYTES = 2 << 30
 _BLOCK_BYTES = 4096  # the least that a file takes on disk
 _ENTRIES = "*/" + "[0-9a-f]" * 64  # whatever else the folder holds is not ours to delete
-_SOURCE_ENDINGS = (".py", ".mlir", ".cc", ".h", ".ld", ".toml")
 
 # By folder and limit: what this process may still write before it must measure the cache again.
 _allowance: dict[tuple[Path, int], int] = {}
@@ -103,23 +101,6 @@ def remember(kind: str, key: Sequence[str], content: bytes) -> None:
     place = cache_dir(), cache_limit()
     allowance = _allowance.get(place, 0) - _on_disk(len(stored))
     _allowance[place] = allowance if allowance >= 0 else _trim(*place)
-
-
-@cache
-def source_digest(*packages: str) -> str:
-    """Of these packages of npubench, or all for "". A checkout changes and keeps its version."""
-    digest = hashlib.sha256()
-    for package in packages:
-        folder = Path(str(files(f"npubench.{package}".rstrip("."))))
-        for path in sorted(_sources(folder)):
-            name = path.removeprefix(str(folder))
-            digest.update(name.encode() + hashlib.sha256(Path(path).read_bytes()).digest())
-    return digest.hexdigest()
-
-
-def _sources(folder: Path) -> Iterator[str]:
-    for parent, _, names in os.walk(folder):
-        yield from (f"{parent}/{name}" for name in names if name.endswith(_SOURCE_ENDINGS))
 
 
 def _locked(path: Path) -> AbstractContextManager[object]:

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import npubench
-from npubench import host
+from npubench import host, source
 from npubench.backends import remembering, simulated
 from npubench.cache import cache_dir
 from npubench.run import execute
@@ -61,6 +61,22 @@ def test_other_code_or_a_damaged_entry_is_simulated(run, monkeypatch):
     assert not run().cached[0]
     monkeypatch.setattr(remembering, "simulator_digest", lambda: "edited")
     assert not run().cached[0]
+
+
+def test_code_that_was_edited_after_it_was_loaded_neither_uses_nor_fills_the_cache(
+    run, monkeypatch, tmp_path, caplog
+):
+    run()
+    entries = set(cache_dir().glob("*s/*"))
+    (checkout := tmp_path / "checkout").mkdir()
+    monkeypatch.setattr(source, "files", lambda package: checkout)
+    (checkout / ".#passes.py").symlink_to("an editor's lock")
+    assert run().cached[0]
+    (checkout / "passes.py").write_text("edited")
+    assert not run().cached[0]
+    assert run({**COPY, "columns": 1}, seed=1).status[0] == "ok"
+    assert set(cache_dir().glob("*s/*")) == entries
+    assert "edited after Python loaded it" in caplog.text
 
 
 def test_what_failed_or_was_not_checked_is_not_remembered(run, monkeypatch):

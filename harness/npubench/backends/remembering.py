@@ -6,8 +6,9 @@ from functools import cache
 from importlib.metadata import version
 
 from npubench.backends.interface import Outcome
-from npubench.cache import recall, remember, source_digest
+from npubench.cache import recall, remember
 from npubench.simulator.profile import Profile
+from npubench.source import source_digest
 from npubench.status import Status
 from npubench.toolchains.interface import Artifact
 

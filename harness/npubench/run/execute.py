@@ -4,6 +4,7 @@ Cases go in batches, each in three phases: compile, compute the references, laun
 never overlap, so no time that one of them records includes another's work.
 """
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
@@ -19,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from npubench.backends.choice import Backends, Destination
 from npubench.backends.interface import Lineup, Outcome
 from npubench.backends.simulated import Simulator
-from npubench.cache import cache_limit, source_digest
+from npubench.cache import cache_limit
 from npubench.errors import blame
 from npubench.host import Provenance, free_memory, provenance, usable_cores
 from npubench.matrix.case import Case
@@ -27,6 +28,7 @@ from npubench.matrix.keys import KEYS
 from npubench.matrix.memory import footprint
 from npubench.matrix.plan import Group, plan
 from npubench.run.settings import Settings
+from npubench.source import source_digest, was_edited
 from npubench.status import Status
 from npubench.toolchains.building import (
     Built,
@@ -53,6 +55,8 @@ _BATCH_BYTES = 2**30
 _ALWAYS_TRIED_BYTES = 2**28  # free memory is not known more exactly
 
 Announce = Callable[[str], None]  # is told what is going on, for a progress display
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -202,13 +206,12 @@ class Executor:
         wait(self._foreseen.values())
 
     def _variants(self, group: Group, announce: Announce) -> Iterator[_Variant]:
-        is_cached = bool(self._trials_key(group.cases[0].workload))
-        defaults = default_variant(group, self.toolchains, is_cached)
+        defaults = default_variant(group, self.toolchains, self._uses_cache)
         for case in group.cases:
             announce(f"compiling {case.title}")
             why_not_runnable = partial(self.toolchains.for_case(case).why_not_runnable, case)
             destination = self.backends.choose(str(case.keys["device"]), why_not_runnable)
-            if not is_cached or destination.is_npu:
+            if not self._uses_cache or destination.is_npu:
                 result = build(case, self.toolchains)
             else:
                 result = self._simulated_before(case) or build_and_remember(case, self.toolchains)
@@ -244,11 +247,20 @@ class Executor:
         buffer_bytes = sum(built.artifact.argument_bytes)
         return footprint(built.case.workload, buffer_bytes, self.settings.repeat_check).total
 
+    @cached_property
+    def _uses_cache(self) -> bool:
+        """For designs and simulations, whose keys rest on the source as it is on disk."""
+        if self.settings.timing_only or not self.settings.cache:
+            return False
+        if is_edited := was_edited():
+            _log.warning("npubench was edited after Python loaded it, so the cache is not used.")
+        return not is_edited
+
     def _trials_key(self, workload: Workload) -> list[str]:
-        settings = self.settings
-        if settings.timing_only or not settings.cache:
+        if not self._uses_cache:
             return []
-        return [workload.mlir, str(settings.seed), str(settings.repeat_check), source_digest("run")]
+        drawn = workload.operation, self.settings.seed, self.settings.repeat_check
+        return [workload.mlir, repr(drawn), source_digest("run")]
 
     def _launch(self, batch: _Batch, announce: Announce) -> Iterator[Finished]:
         # Half of the free memory is left for the references and for other programs.

@@ -14,7 +14,6 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from npubench.backends.remembering import simulator_digest
-from npubench.cache import source_digest
 from npubench.errors import InputError
 from npubench.files import atomic_write, prepare_folder
 from npubench.matrix.case import Case
@@ -23,6 +22,7 @@ from npubench.matrix.reading import NO_MATRIX
 from npubench.matrix.subsets import Shard
 from npubench.run.execute import Executor
 from npubench.run.settings import FLAGS, Settings, flag_name
+from npubench.source import source_digest
 from npubench.store.damage import RECORDS
 from npubench.store.folder import RunWriter, load, new_run_id
 from npubench.store.row import SCHEMA, Cells

@@ -4,9 +4,10 @@ import pickle
 from dataclasses import replace
 from importlib.metadata import version
 
-from npubench.cache import recall, remember, source_digest
+from npubench.cache import recall, remember
 from npubench.matrix.case import Case
 from npubench.npu.counts import Counts
+from npubench.source import EVERYTHING, source_digest
 from npubench.toolchains.interface import Artifact, Toolchain
 
 _KIND = "designs"
@@ -27,4 +28,4 @@ def _key(case: Case, toolchain: Toolchain) -> list[str]:
     asked = case.workload.operation, sorted(case.keys.items())
     outside = toolchain.inputs(case), toolchain.why_not_runnable(case)
     # The choice of defaults reads the timing model, so it takes all of the source.
-    return [repr(asked), repr(outside), source_digest("", "kernels"), _NUMPY]
+    return [repr(asked), repr(outside), source_digest(*EVERYTHING), _NUMPY]
