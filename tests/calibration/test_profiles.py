@@ -83,6 +83,8 @@ def test_a_machine_with_no_profile_has_the_larger_error(known, unknown):
     [
         (None, "no such profile"),
         ("clock_mhz = ", "cannot read"),
+        pytest.param("a = " + "[" * 5000, "nest too deeply", id="deep"),
+        ('extends = "npu1"\ndevice = "phoenix"', "device must be one of npu1, npu4"),
         ('extends = "npu7"', "extends must be one of"),
         ('extends = "npu4"', "is for npu4, not npu1"),
         ('extends = "npu1"\nclock_mhz = 0', "clock_mhz: .*greater than 0"),

@@ -26,6 +26,8 @@ def read(tmp_path):
         "id;device;M;N;K;latency_us\na;npu1;4.096;64;32;1.234,5\n",
         'id,device,M,N,K,latency_us\na,npu1,"4,096",64.0,32,"1,234.5"\n',
         "ID, Device, m, n, k, Latency (µs)\na, npu1, 4 096, 64, 32, 1234.5\n",
+        PLAIN.replace("latency_us", "Latency (\N{GREEK SMALL LETTER MU}s)"),
+        PLAIN.replace("latency_us", "LATENCY (µS)".upper()),
         "My designs,,\n\n" + PLAIN.replace("\n", "\n,,,,,\n") + "Measured in May\n",
         "id,device,M,N,K,latency_us,rows,notes\na,npu1,4096,64,32,1234.5,n/a,slow\n",
     ],
@@ -43,6 +45,13 @@ def test_small_letters_beside_capitals_are_the_tile(read):
     assert (words["in_dtype"], words["out_dtype"], amounts) == ("bf16", "f32", {"latency_us": 310})
 
 
+@pytest.mark.parametrize("spell", [str, str.lower, str.upper])
+def test_the_time_of_a_wrong_result_is_no_measurement(read, spell):
+    rows = read(spell("M,K,N,It1,Status\n256,512,128,310,PASS\n512,512,128,95,FAIL\n"))
+    assert [counts["m"] for _, counts, _ in rows] == [256, 512]
+    assert [amounts for *_, amounts in rows] == [{"latency_us": 310}, {}]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -51,6 +60,8 @@ def test_small_letters_beside_capitals_are_the_tile(read):
         (PLAIN.encode("utf-16"), "not UTF-8"),
         (PLAIN.replace("device", "M"), "the column m occurs twice"),
         ("M,N,K,m,tile_m\n8,8,8,4,4", "m and tile_m both give the tile"),
+        ("m,k,n,It1\n32,16,16,9000", "m is the tile: give the shape in a column M"),
+        ("m,k,n,M,K,N,It1\n512,512,512,64,64,64,400", "line 2: its tile is larger than its shape"),
         (PLAIN.replace("64", "many"), "line 2: n = 'many' is not a number"),
         (PLAIN.replace("64", "6.5"), "not a whole number"),
         (PLAIN.replace("64", "-64"), "must be from 0"),

@@ -1,5 +1,6 @@
 """Reads a CSV file of designs."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_nu
 
 _WORDS = (
     *("id", "source", "device", "host", "toolchain", "design", "workload", "in_dtype"),
-    *("out_dtype", "a_layout", "b_layout", "kernel", "timed"),
+    *("out_dtype", "a_layout", "b_layout", "kernel", "timed", "status"),
     *("pattern", "l2_pattern", "direction", "subsumption", "fold_waits", "one_way"),
 )
 _COUNTS = (
@@ -25,10 +26,12 @@ _AMOUNTS = ("clock_mhz", "kernel_macs_per_cycle", "latency_us")
 _COLUMNS = {name.replace("_", ""): name for name in (*_WORDS, *_COUNTS, *_AMOUNTS)}
 # As mlir-aie's sweeps name them. Beside M, K and N, their m, k and n are the tile.
 _COLUMNS |= {"dtypein": "in_dtype", "dtypeout": "out_dtype", "naiecols": "cols"}
-_SMALL_LETTERS = {axis: f"small {axis}" for axis in "mnk"}
-_ITERATION = re.compile(r"it\d+")  # a latency in us
+_SMALL_LETTERS = {axis: f"{axis} in lower case" for axis in "mnk"}
+_ITERATION = re.compile(r"[iI]t\d+")  # a latency in us
 _OF_A_SWEEP = {"toolchain": "mlir-aie", "design": "whole_array"}
 _MOST_MIB = 8
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,9 @@ def read_sheet(path: Path, **usual: str | None) -> list[Line]:
 
 
 def _column(title: str) -> str | None:
-    bare = re.sub(r"[\W_]", "", fold(title).replace("\N{MICRO SIGN}", "u"))
+    bare = re.sub(r"[\W_]", "", fold(title).casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
     if _ITERATION.fullmatch(bare):
-        return bare
+        return bare if title.islower() else bare.capitalize()
     return _SMALL_LETTERS.get(title.strip()) or _COLUMNS.get(bare)
 
 
@@ -76,6 +79,11 @@ def _names(titles: Sequence[str]) -> dict[str, str]:
     for axis, small in _SMALL_LETTERS.items():
         if small in names:
             names[small] = f"tile_{axis}" if axis in titles else axis
+            if names[small] == axis and "It1" in titles:  # and so its case is as it was written
+                raise InputError(
+                    f"in a sweep of mlir-aie, {axis} is the tile: "
+                    f"give the shape in a column {axis.upper()}"
+                )
             if names[small] in titles:
                 raise InputError(f"the columns {axis} and {names[small]} both give the tile")
     return names
@@ -113,5 +121,19 @@ def _line(number: int, cells: Mapping[str, str], mark: str | None) -> Line:
         else:
             amounts[name] = value
     if iterations := [amounts.pop(name) for name in cells if _ITERATION.fullmatch(name)]:
-        amounts.setdefault("latency_us", median(iterations))
+        _require_tile_within_shape(number, counts)
+        if cells.get("status", "").upper() == "FAIL":
+            _log.warning("line %d has the status FAIL, so its times are not used", number)
+        else:
+            amounts.setdefault("latency_us", median(iterations))
     return Line(number, {name: cells[name] for name in _WORDS if name in cells}, counts, amounts)
+
+
+def _require_tile_within_shape(number: int, counts: Mapping[str, int]) -> None:
+    """mlir-aie pads nothing, so it cannot have timed such a row."""
+    for axis in counts.keys() & _SMALL_LETTERS:
+        if counts.get(f"tile_{axis}", 0) > counts[axis]:
+            raise InputError(
+                f"line {number}: its tile is larger than its shape. "
+                "M, K and N are the shape, and m, k and n the tile"
+            )

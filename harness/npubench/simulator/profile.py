@@ -1,7 +1,6 @@
 """Timing profiles: the constants of one kind of machine, from a file that gives their sources."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -17,8 +16,8 @@ from pydantic import (
     ValidationError,
 )
 
-from npubench.errors import InputError
-from npubench.files import read_text
+from npubench.errors import InputError, blame
+from npubench.files import read_toml
 from npubench.npu.device import DEVICES, WORD
 from npubench.npu.dtypes import DType
 from npubench.npu.kernels import Kernel
@@ -177,10 +176,8 @@ def _shipped(name: str) -> Profile:
 
 def _read(path: Path) -> Profile:
     """A file gives every constant, or `extends` a shipped profile and gives those that differ."""
-    try:
-        table = tomllib.loads(read_text(path, _MOST_MIB))
-    except ValueError as error:
-        raise InputError(f"{path}: cannot read the profile: {error}") from None
+    with blame(f"{path}: cannot read the profile"):
+        table = read_toml(path, _MOST_MIB)
     base = table.pop("extends", None)
     if base is not None and base not in shipped_names():
         raise InputError(f"{path}: extends must be one of {', '.join(shipped_names())}")
@@ -193,6 +190,8 @@ def _read(path: Path) -> Profile:
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
         raise InputError(f"{path}: {'; '.join(faults)}") from None
+    if profile.device not in DEVICES:  # `predict` would use it for no row, and say nothing
+        raise InputError(f"{path}: device must be one of {', '.join(DEVICES)}")
     if penalty is None:
         return profile
     worst = {"channel_gbps": profile.dram.one_way_gbps / (1 + penalty)}
