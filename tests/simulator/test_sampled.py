@@ -160,6 +160,14 @@ def test_a_core_that_calls_its_kernel_for_ever_has_run_away(tmp_path, monkeypatc
     assert "has run away" in row.detail
 
 
+def test_a_huge_count_of_trips_is_not_rehearsed_to_its_end(tmp_path, monkeypatch):
+    trips, trip = [], rehearsal.Rehearsal._trip
+    monkeypatch.setattr(rehearsal.Rehearsal, "_trip", lambda self: trips.append(1) or trip(self))
+    row = run(save_matmul(tmp_path, edit=in_last_core("movxm r12, #2", "movxm r12, #50000")))
+    assert (row.status, row.core_check) == ("timeout", "executed")
+    assert 4096 < len(trips) < 10_000
+
+
 def test_a_fault_that_comes_late_is_caught(tmp_path):
     """Only the third lap of the outer loop, in the second launch, moves a pointer."""
     late = f"movxm r3, #{ENDLESS - 2}\nne r3, r3, r13\njnz r3, #fine\nwait 5\npaddb [p0], #32\n"

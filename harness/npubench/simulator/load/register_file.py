@@ -123,8 +123,12 @@ class RegisterFile:
             if role is Role.BD and word == 0 and len(access.data) == bd.LAYOUTS[tile.kind].words:
                 self._write_bd((tile, number), access.data, replaces_address=True)
                 return
-            fits = (number + len(access.data)) * WORD <= core.PROGRAM_BYTES
-            if role is Role.PROGRAM and fits and not self._loaded:
+            if role is Role.PROGRAM and not self._loaded:
+                if (end := (number + len(access.data)) * WORD) > core.PROGRAM_BYTES:
+                    raise SimulationError(
+                        f"{tile}: its program takes {end:,} bytes, "
+                        f"and a core holds {core.PROGRAM_BYTES:,}"
+                    )
                 self._write_program(tile, number, access.data)
                 return
             for index, value in enumerate(access.data):

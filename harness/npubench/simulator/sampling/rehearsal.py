@@ -26,6 +26,7 @@ from npubench.simulator.sampling.settings import CoreSettings
 
 _LONGEST_WORK = 1 << 27  # bundles between two events, and in a trip
 _MOST_TRIPS = 1 << 20
+_SPARE_TRIPS = 4096  # a damaged count would take minutes to reach the most
 _MOST_GATES = 16  # between two tiles
 _MOST_KERNEL_CALLS = 1 << 16  # in a trip
 _MOST_OTHER_CALLS = 64  # in a trip; software floats make a call for every number
@@ -81,13 +82,14 @@ class _Moment(NamedTuple):
 class Rehearsal:
     """The core gets `inputs` in turn. Its first tile runs in full, up to `thorough_bundles`.
 
-    `repeats` is how often it is said to call its kernel in a trip.
+    It is said to make `trips` for a tile, and to call its kernel `repeats` times in each.
     """
 
     def __init__(
         self,
         stage: Stage,
         inputs: Sequence[tuple[bytes, bytes]],
+        trips: int,
         repeats: int,
         thorough_bundles: int = 0,
     ):
@@ -128,6 +130,7 @@ class Rehearsal:
         self._passed_bundles = self._passed_stalls = 0
         self._passed_accesses = np.zeros(L1_BANKS, np.int64)
         self._repeats, self._left_out = repeats, 0
+        self._most_trips = min(2 * trips + _SPARE_TRIPS, _MOST_TRIPS)
 
     def products(self) -> Iterator[Product]:
         event = self._next_lock()
@@ -146,8 +149,8 @@ class Rehearsal:
                     product.kernel_bundles.append(kernel_bundles)
                     product.left_out = self._left_out
                 event = self._give_back(event, product)
-                if product.trips > _MOST_TRIPS:
-                    raise NotSampledError(f"it keeps C for more than {_MOST_TRIPS:,} trips")
+                if product.trips > self._most_trips:
+                    raise NotSampledError(f"it keeps C for more than {self._most_trips:,} trips")
             product.bundles = self._bundles - start
             self._thorough_bundles = 0
             if any(self._words[word] != value for word, value in self._parameters.items()):

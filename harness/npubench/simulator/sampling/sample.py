@@ -40,7 +40,8 @@ class Sample:
         self.tile, self._stage = tile, stage
         self.wants_inputs = True
         in_full = _THOROUGH_BUNDLES * (thorough and guess.repeats <= 1)  # or bf16 sums might round
-        rehearsal = self._rehearsal = Rehearsal(stage, _probes(guess), guess.repeats, in_full)
+        rehearsal = Rehearsal(stage, _probes(guess), guess.trips, guess.repeats, in_full)
+        self._rehearsal = rehearsal
         self._products = rehearsal.products()
         with self._blamed():
             lap = list(islice(self._products, len(stage.operands[OUTPUT].addresses)))
@@ -66,7 +67,7 @@ class Sample:
         trips = len(a) // self._stage.sizes[0]
         inputs = zip(a.reshape(trips, -1), b.reshape(trips, -1), strict=True)
         tiles = [(x.tobytes(), y.tobytes()) for x, y in inputs]
-        rehearsal = Rehearsal(self._stage, tiles, self.behaviour.repeats)
+        rehearsal = Rehearsal(self._stage, tiles, self.behaviour.trips, self.behaviour.repeats)
         dtype = self.behaviour.dtype
         is_extreme = dtype.is_float and any(_has_extremes(each, dtype) for each in (a, b))
         with self._blamed():
