@@ -272,7 +272,7 @@ class Design:
             )
         except XrtError as error:
             self.close()
-            message = advice.with_cure(str(error), advice.cure_for(str(error)))
+            message = advice.with_known_cure(str(error))
             diagnosis = self._diagnosis(buffers) if error.status == Status.TIMEOUT else ""
             raise LaunchError(message + diagnosis, error.status.value) from None
         except BaseException:

@@ -1,9 +1,11 @@
-"""Users' text and shapes, as they are typed and on their way to a reader."""
+"""Users' text, shapes and counts, as they are typed and on their way to a reader."""
 
 import re
 from collections.abc import Iterable
 
 from npubench.errors import InputError
+
+SOURCE_WORDS = {"model": "modelled", "measured": "measured"}  # by `latency_source`
 
 _THOUSANDS = re.compile(r"(?<![0-9])[1-9][0-9]{0,2},0[0-9]{2}(?![0-9])")
 
@@ -27,3 +29,8 @@ def refuse_thousands(text: str) -> None:
 def spell_shape(sizes: Iterable[int]) -> str:
     """As in a matrix and in MLIR, such as 64x32."""
     return "x".join(map(str, sizes))
+
+
+def counted(number: float, noun: str, plural_ending: str = "s") -> str:
+    """Such as `1 case` or `1,024 cases`."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else plural_ending}"

@@ -11,6 +11,7 @@ from npubench.analysis.state import Outcome, RunState, judge
 from npubench.status import Status
 from npubench.store.folder import Stored
 from npubench.store.tables import CASE, SERIES, read_stored
+from npubench.text import counted
 
 PREVIOUS = "previous"
 
@@ -146,5 +147,5 @@ def _is_in(rows: pd.DataFrame, others: pd.DataFrame, identity: str) -> pd.Series
 
 def _label(rows: pd.DataFrame) -> str:
     others = rows["run_id"].nunique() - 1
-    more = f" and {others} earlier run{'s' * (others != 1)}" if others else ""
+    more = f" and {counted(others, 'earlier run')}" if others else ""
     return f"run {rows['run_id'].iloc[-1]}{more}"

@@ -15,11 +15,10 @@ from npubench.store.damage import is_run_id
 from npubench.store.exclusions import excluded_runs
 from npubench.store.folder import Stored, older_files, oldest_first, read_folder
 from npubench.store.tables import MACHINE, RUNTIME, SERIES, complete, read_stored
-from npubench.store.user_tables import read_frame, read_table
+from npubench.store.user_tables import READERS, read_frame, read_table
 
 Selection = str | pd.DataFrame
 
-_TABLE_ENDINGS = (".parquet", ".csv", ".json")
 _LATEST = re.compile(r"latest(?:~(\d{1,9}))?")
 _MOST_NAMED = 5
 _RECENT_RUNS = 200  # older ones are opened only if these do not have the answer
@@ -53,7 +52,7 @@ class Selector:
             label = "the base table" if is_base else "the table"
             return replace(self._newest(label, read_frame(word, label), is_base), is_table=True)
         path = Path(word)
-        if path.suffix.lower() in _TABLE_ENDINGS and not path.is_dir():
+        if path.suffix.lower() in READERS and not path.is_dir():
             return replace(self._newest(word, read_table(path), is_base), is_table=True)
         # A folder comes last, since a compiler's label is often the name of its folder too.
         if word and (side := self._stored(word)):

@@ -18,7 +18,6 @@ Record = Mapping[str, Any]  # a result row, with None for null
 KeyValues = tuple[str, ...]  # for each varied key: a value, several joined by "|", or ANY
 
 ANY = "any"
-SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
 
 _RATES = ("gops", "gb_per_s", "share_of_roof")
 

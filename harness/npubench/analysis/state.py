@@ -81,8 +81,12 @@ class RunState:
         return {Outcome.FAILED: 1, Outcome.UNREADABLE: 2}.get(self.outcome, 0)
 
     @property
+    def rows(self) -> list[Record]:
+        return [*self.ok, *self.unchecked, *self.failed, *self.refused]
+
+    @property
     def ran(self) -> int:
-        return len(self.ok) + len(self.unchecked) + len(self.failed) + len(self.refused)
+        return len(self.rows)
 
     @property
     def planned(self) -> int:
@@ -91,8 +95,7 @@ class RunState:
     @property
     def case_count(self) -> int:
         """With those that only the base has."""
-        ran = {case_of(row) for row in (*self.ok, *self.unchecked, *self.failed, *self.refused)}
-        return len(ran | {finding.case for finding in self.findings})
+        return len({*map(case_of, self.rows), *(finding.case for finding in self.findings)})
 
     @property
     def unreadable(self) -> tuple[Unreadable, ...]:

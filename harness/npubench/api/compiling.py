@@ -20,7 +20,7 @@ from npubench.matrix.spelling import Numbers, Words, fold, suggestion
 from npubench.run.execute import Executor
 from npubench.run.settings import FilePath, Settings
 from npubench.status import Status
-from npubench.store.export import FORMULA_STARTS
+from npubench.store.export import unguarded
 from npubench.store.row import SCHEMA
 from npubench.toolchains.building import Refused, build
 
@@ -85,17 +85,10 @@ def _cells_of(row: Any) -> dict[str, Any]:
             'give keys as keywords, as in compile(shape="512x512x512")'
         )
     return {
-        str(name): _unescaped(cell)
+        str(name): unguarded(cell)
         for name, cell in row.items()
         if not (pd.api.types.is_scalar(cell) and (pd.isna(cell) or cell == ""))
     }
-
-
-def _unescaped(cell: object) -> object:
-    """A saved CSV has an apostrophe before text that starts like a formula, as flags do."""
-    if isinstance(cell, str) and cell.startswith("'") and cell.startswith(FORMULA_STARTS, 1):
-        return cell[1:]
-    return cell
 
 
 def _keys_in(cells: Mapping[str, Any]) -> dict[str, object]:

@@ -7,7 +7,7 @@ from typer import Argument, Option, echo
 
 from npubench.cli.parameters import Results
 from npubench.errors import blame
-from npubench.text import printable
+from npubench.text import counted, printable
 
 
 def command(
@@ -31,5 +31,5 @@ def command(
         device = device and str(KEYS["device"].kind.parse(device))
     for file in files:
         added, known = import_history(file, results, device)
-        news = f"{added} run{'s' * (added != 1)} added to {results}, {known} were there already"
+        news = f"{counted(added, 'run')} added to {results}, {known} were there already"
         echo(printable(f"{file}: {news}"))

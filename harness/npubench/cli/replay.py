@@ -8,7 +8,7 @@ from typer import Argument, Exit, echo
 from npubench.cli.parameters import with_settings
 from npubench.run.settings import Settings
 from npubench.status import FAILURES
-from npubench.text import printable
+from npubench.text import counted, printable
 
 _PLACES = {"sim": "the simulator", "xrt": "the NPU"}
 
@@ -28,7 +28,7 @@ def command(
     lines = [
         then.case_id + (f", which ran after {then.case_before}" if then.case_before else ""),
         f"Then, on {_PLACES.get(then.backend, then.backend)}: {then.status}. {then.detail}",
-        f"Now, on {place}, with {checks} launch{'es' * (checks != 1)} checked: {news}",
+        f"Now, on {place}, with {counted(checks, 'launch', 'es')} checked: {news}",
     ]
     echo(printable("\n".join(lines)))
     raise Exit(int(now.status in FAILURES))

@@ -15,6 +15,7 @@ from npubench.matrix.case import Case
 from npubench.matrix.memory import footprint
 from npubench.matrix.plan import Group, cases_of
 from npubench.workloads.operations import Computation, Matmul
+from npubench.workloads.trials import TRIALS_A_SEED
 
 # Rounded from the built-in matrices, on one core of an x86 server with an empty cache.
 _START_S = 1.5
@@ -25,7 +26,6 @@ _LOAD_S = 0.03
 _LAUNCH_S_A_BYTE = 5e-9
 _LAUNCH_S_A_PRODUCT = 1.5e-10
 _LAUNCH_S_A_TILE = 5e-5  # of the output
-_TRIALS = 2
 
 _ROW_BYTES = 300
 _RUN_BYTES = 30_000
@@ -70,7 +70,7 @@ def estimate(
 ) -> SweepCost:
     """`repeat_check` is None if nothing is checked."""
     operations = {group.cases[0].workload.operation for group in groups}
-    launches = 0 if repeat_check is None else _TRIALS + repeat_check
+    launches = 0 if repeat_check is None else TRIALS_A_SEED + repeat_check
     measured = sum(
         len(group.cases) for group in groups if measures(str(group.cases[0].keys["device"]))
     )
@@ -82,7 +82,7 @@ def estimate(
     references = len(operations) if launches else 0
     parallel += sum(map(_reference_seconds, operations)) if launches else 0
     sizes = {(case.workload, work.bytes) for case, work in zip(cases, works, strict=False)}
-    memory = max((footprint(*size, launches - _TRIALS).total for size in sizes), default=0)
+    memory = max((footprint(*size, launches - TRIALS_A_SEED).total for size in sizes), default=0)
     return SweepCost(
         cases=len(cases),
         workloads=len(operations),
@@ -98,7 +98,7 @@ def estimate(
 def simulated_seconds(group: Group) -> float:
     """On one core. It leaves out padding, so that no change to the compiler moves a shard."""
     operation = group.cases[0].workload.operation
-    launching = len(group.cases) * (_LOAD_S + _TRIALS * _work(operation).seconds)
+    launching = len(group.cases) * (_LOAD_S + TRIALS_A_SEED * _work(operation).seconds)
     return sum(map(_compile_seconds, group.cases)) + _reference_seconds(operation) + launching
 
 
@@ -107,7 +107,7 @@ def _compile_seconds(case: Case) -> float:
 
 
 def _reference_seconds(operation: Computation) -> float:
-    return _REFERENCE_S + _TRIALS * _work(operation).seconds
+    return _REFERENCE_S + TRIALS_A_SEED * _work(operation).seconds
 
 
 def _work(operation: Computation) -> _Work:

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from npubench.analysis.ranking import Record, is_tie
+from npubench.matrix.keys import IREE_AMD_AIE
 from npubench.status import Status
+from npubench.text import counted
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def pairs_by_build(rows: Sequence[Record]) -> Iterator[list[BuildPair]]:
     """For each build after the first that has a case in common with it."""
     builds: dict[str, dict[str, Record]] = {}
     for row in rows:
-        if row["toolchain"] == "iree-amd-aie":
+        if row["toolchain"] == IREE_AMD_AIE:
             compiled = builds.setdefault(row["compiler"], {})
             if row["control_words"] is not None:
                 compiled[row["case_id"]] = row
@@ -52,8 +54,7 @@ def verdict(pairs: Sequence[BuildPair]) -> str:
     )
     if not tally:
         return "The control code has the same size in both."
-    cases = f"of {len(pairs)} case{'s' * (len(pairs) > 1)}"
     return " ".join(
-        f"{label} has the smaller control code in {count} {cases}."
+        f"{label} has the smaller control code in {count} of {counted(len(pairs), 'case')}."
         for label, count in tally.most_common()
     )

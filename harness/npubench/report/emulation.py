@@ -11,6 +11,7 @@ from npubench.backends.virtual.preload import INSTALL_XRT
 from npubench.report.layout import new_table, one_line
 from npubench.simulator.profile import Profile
 from npubench.status import Status
+from npubench.text import counted
 
 _MOST_RANGES = 3
 _FIGURES = ("modelled\nus", "instructions", "control\nwords", "bytes\nread", "bytes\nwritten")
@@ -25,7 +26,7 @@ def summary(journal: Journal, profile: Profile) -> Iterator[RenderableType]:
         return
     total, tally = len(journal.entries), Counter(entry.status for entry in journal.entries)
     counts = "".join(f", {tally[status]:,} {status}" for status in Status if tally[status])
-    launches = f"{total:,} launch{'es' * (total != 1)}"
+    launches = counted(total, "launch", "es")
     yield one_line(f"npubench: {launches} on a virtual {profile.device}{counts}.", "bold")
     if journal.aborted:
         yield one_line(

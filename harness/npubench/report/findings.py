@@ -11,7 +11,7 @@ from npubench.analysis.sides import Side
 from npubench.analysis.state import RunState
 from npubench.npu.kernels import AS_BFP16
 from npubench.store.tables import MEASURED, MODEL
-from npubench.text import printable_line
+from npubench.text import counted, printable_line
 
 HEADINGS = {
     Verdict.FAILING: "Newly failing",
@@ -106,7 +106,7 @@ def remarks(state: RunState) -> list[str]:
 
 def _problems(state: RunState) -> Iterator[str]:
     if count := len(state.unreadable):
-        yield f"{count} file{'s' * (count != 1)} cannot be read"
+        yield f"{counted(count, 'file')} cannot be read"
     if state.is_cut_short:
         yield f"{_cases(state.not_run)} did not run"
     if regressed := len({finding.case for finding in state.regressions}):
@@ -145,7 +145,7 @@ def _doubts(state: RunState) -> Iterator[str]:
 
 
 def _cases(count: int) -> str:
-    return f"{count:,} case{'s' * (count != 1)}"
+    return counted(count, "case")
 
 
 def tallies(findings: Sequence[Finding]) -> Iterator[str]:

@@ -60,8 +60,7 @@ def _the_run(tag: str, message: str, text: str) -> Element:
 
 
 def _case_tests(state: RunState) -> Iterator[Element]:
-    rows = (*state.ok, *state.unchecked, *state.failed, *state.refused)
-    names = {case_of(row): title(row) for row in rows}
+    names = {case_of(row): title(row) for row in state.rows}
     findings: dict[Case, list[Finding]] = defaultdict(list)
     for finding in state.findings:
         names.setdefault(finding.case, title_of(finding))

@@ -14,7 +14,6 @@ from rich.text import Text
 from npubench.analysis.effects import effects
 from npubench.analysis.ranking import (
     ANY,
-    SOURCE_WORDS,
     Entry,
     KeyValues,
     Record,
@@ -34,7 +33,7 @@ from npubench.report.rates import padding, rate, rate_unit, share_of_roof
 from npubench.report.totals import model_totals
 from npubench.status import FAILURES, CoreCheck, Status
 from npubench.store.row import reproducing
-from npubench.text import printable
+from npubench.text import SOURCE_WORDS, printable
 
 _FIGURES_WIDTH = 54  # rank, latency, instructions, words and ratio, with their padding
 _PREDICTED_WIDTH = 11

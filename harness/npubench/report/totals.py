@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from rich.console import RenderableType
 from rich.text import Text
 
-from npubench.analysis.ranking import SOURCE_WORDS, Record
+from npubench.analysis.ranking import Record
 from npubench.npu.device import DEVICES
 from npubench.npu.kernels import arithmetic_note
 from npubench.report.layout import new_table, one_line
 from npubench.status import Status
+from npubench.text import SOURCE_WORDS
 
 _SWITCH_IN_ONE_ELF_US = 85  # published for Strix: docs/models.md
 

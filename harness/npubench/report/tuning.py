@@ -3,11 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from npubench.analysis.ranking import SOURCE_WORDS
 from npubench.npu.kernels import arithmetic_note
 from npubench.report.rates import padding
 from npubench.status import FAILURES, Status
-from npubench.text import printable
+from npubench.text import SOURCE_WORDS, printable
 from npubench.tuning.tune import Tuned, figure
 
 _LEAST_GAIN = 0.01

@@ -23,6 +23,7 @@ from npubench.run.resume import Earlier, Terms, begin, find_earlier, require_sav
 from npubench.run.settings import Settings
 from npubench.store.export import export, prepare_export
 from npubench.store.row import Cells, to_frame, to_table
+from npubench.text import counted
 
 _log = logging.getLogger(__name__)
 
@@ -118,7 +119,8 @@ class _Sweep:
                 self._saved[identity] = {**self._saved[identity], "run_finished": True}
         if remembered:
             _log.warning(
-                "The cache had the simulations of %d cases. --no-cache runs them again.", remembered
+                "The cache had the simulations of %s. --no-cache runs them again.",
+                counted(remembered, "case"),
             )
 
     @property

@@ -65,6 +65,12 @@ def _csv_cell(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
+def unguarded(cell: object) -> object:
+    """Without the apostrophe that `_csv_cell` added."""
+    is_guarded = isinstance(cell, str) and cell[:1] == "'" and cell.startswith(FORMULA_STARTS, 1)
+    return str(cell)[1:] if is_guarded else cell
+
+
 def _write_json(table: pa.Table, file: BinaryIO) -> None:
     records = [{k: _json_cell(v) for k, v in record.items()} for record in table.to_pylist()]
     file.write(json.dumps(records, indent=1).encode() + b"\n")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from npubench.errors import InputError, blame
 from npubench.status import Status
+from npubench.store.damage import IMPORTED
 from npubench.store.dates import read_times
 from npubench.store.row import Row
 from npubench.store.spreadsheet import BLANKS, HeaderRule, decimal_mark, read_cells, read_number
@@ -69,7 +70,7 @@ def _row(cells: Mapping[str, str], time: datetime, mark: str | None, device: str
         status, detail = Status.SKIPPED, "The file holds no latency for it"
     session = f"{cells['commit']} {time.isoformat()} {device}"
     return Row(
-        run_id=f"import-{hashlib.sha256(session.encode()).hexdigest()[:12]}",
+        run_id=f"{IMPORTED}{hashlib.sha256(session.encode()).hexdigest()[:12]}",
         timestamp=time,
         case_id=name,
         compiler=COMPILER,

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, Validatio
 
 from npubench.errors import InputError, blame
 from npubench.files import atomic_write, prepare_folder, read_bounded
+from npubench.matrix.keys import IREE_AMD_AIE
 from npubench.npu.device import DEVICES
 from npubench.status import Status
 from npubench.store import iron
@@ -25,9 +26,8 @@ from npubench.store.tables import MEASURED
 from npubench.store.user_tables import parse_json
 from npubench.text import spell_shape
 
-COMPILER = "iree-amd-aie"
 _FORMATS = (
-    f"import takes {COMPILER}'s results_history_*.json, "
+    f"import takes {IREE_AMD_AIE}'s results_history_*.json, "
     f"and amd/IRON's CSV file, in UTF-8 and with {iron.NEEDS}"
 )
 _MOST_MIB = 64
@@ -128,7 +128,7 @@ def _entries(content: bytes) -> list[_Entry]:
         first = error.errors()[0]
         place = "".join(f"[{part!r}]" for part in first["loc"]) or "the top level"
         raise InputError(
-            f"not a history of {COMPILER}: at {place}: {first['msg']}. {_FORMATS}"
+            f"not a history of {IREE_AMD_AIE}: at {place}: {first['msg']}. {_FORMATS}"
         ) from None
     return [entry for entry in entries if entry.tests]
 
@@ -140,7 +140,7 @@ def _run_ids(entries: Sequence[_Entry]) -> Iterator[str]:
         tests = sorted((test.name, test.time_mean or 0.0) for test in entry.tests)
         content = _digest([entry.commit_hash, entry.cpu, tests])
         seen[content] += 1
-        yield f"import-{_digest([content, seen[content]])}"
+        yield f"{IMPORTED}{_digest([content, seen[content]])}"
 
 
 def _digest(content: object) -> str:
@@ -155,7 +155,7 @@ def _row(run_id: str, entry: _Entry, test: _Test, device: str | None) -> Row:
     return Row(
         run_id=run_id,
         case_id=test.name,
-        compiler=COMPILER,
+        compiler=IREE_AMD_AIE,
         commit=entry.commit_hash,
         workload=test.name,
         keys={name: cell for name, cell in keys.items() if cell},

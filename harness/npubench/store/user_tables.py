@@ -18,7 +18,7 @@ from npubench.files import read_bounded
 from npubench.matrix.spelling import fold
 from npubench.status import Status
 from npubench.store.dates import read_times
-from npubench.store.export import FORMULA_STARTS
+from npubench.store.export import unguarded
 from npubench.store.folder import Stored
 from npubench.store.parquet import read_parquet
 from npubench.store.row import SCHEMA
@@ -33,15 +33,15 @@ _WORDS_FOR_STATUS = {"state", "result", "outcome", "passed", "success", "ok"}
 
 def read_table(path: Path) -> Stored:
     """Only `case_id` is required."""
-    reader = _READERS.get(path.suffix.lower())
+    reader = READERS.get(path.suffix.lower())
     if reader is None:
-        raise InputError(f"{path}: the ending must be one of {', '.join(_READERS)}")
+        raise InputError(f"{path}: the ending must be one of {', '.join(READERS)}")
     return _stored(path, lambda: reader(read_bounded(path, _MOST_MIB)))
 
 
 def read_frame(frame: pd.DataFrame, label: str) -> Stored:
     """Just as if it had been saved."""
-    return _stored(label, lambda: _READERS[".parquet"](frame.to_parquet(index=False)))
+    return _stored(label, lambda: READERS[".parquet"](frame.to_parquet(index=False)))
 
 
 def _stored(origin: object, read: Callable[[], pd.DataFrame]) -> Stored:
@@ -103,7 +103,7 @@ def _read_csv(content: bytes) -> pd.DataFrame:
 
 
 def _csv_row(line: int, cells: dict[str, str], mark: str | None) -> dict[str, object]:
-    row: dict[str, object] = {name: _unguarded(cell) for name, cell in cells.items()}
+    row: dict[str, object] = {name: unguarded(cell) for name, cell in cells.items()}
     for name in cells.keys() & {*NUMBERS, "samples_us", "timestamp"}:
         if cells[name].lower() in BLANKS:
             del row[name]
@@ -124,11 +124,6 @@ def _has_decimal_commas(samples: str) -> bool:
     return bool(re.search(r"\d,\d", samples)) and not re.search(r"\.\d+[],]$", samples)
 
 
-def _unguarded(cell: str) -> str:
-    """Undoes the apostrophe that keeps a spreadsheet from running text as a formula."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
-
-
 def _read_json(content: bytes) -> pd.DataFrame:
     records = parse_json(content)
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
@@ -136,7 +131,7 @@ def _read_json(content: bytes) -> pd.DataFrame:
     return pd.DataFrame(records, dtype=object)
 
 
-_READERS: dict[str, Callable[[bytes], pd.DataFrame]] = {
+READERS: dict[str, Callable[[bytes], pd.DataFrame]] = {
     ".parquet": lambda content: read_parquet(io.BytesIO(content)).to_pandas(),
     ".csv": _read_csv,
     ".json": _read_json,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from npubench.status import Status
-from npubench.text import printable
+from npubench.text import SOURCE_WORDS, printable
 
 if TYPE_CHECKING:
     from pandas import Series
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 CaseLine = dict[str, str]
 
 _PROPERTY = "npubench"
-_SOURCE_WORDS = {"model": "modelled", "measured": "measured"}
 _COLUMNS = ("status", "device", "backend", "latency", "instructions", "test")
 
 
@@ -21,7 +20,7 @@ def record(item: pytest.Item, row: "Series[Any]") -> None:
     from npubench.npu.kernels import arithmetic_note
 
     is_ok = row.status == Status.OK
-    source = _SOURCE_WORDS[row.latency_source] + arithmetic_note(row.kernel)
+    source = SOURCE_WORDS[row.latency_source] + arithmetic_note(row.kernel)
     latency = f"{row.latency_us:,.1f} us {source}"
     line = {
         "status": "unchecked" if is_ok and not row.checks else row.status,

@@ -13,14 +13,14 @@ from npubench.errors import InputError
 from npubench.workloads.interface import Operands, Trial
 from npubench.workloads.workload import FunctionArgument, Workload
 
-__all__ = ["Trial", "make_trials", "repeat_bytes", "trial_bytes"]
+__all__ = ["TRIALS_A_SEED", "Trial", "make_trials", "repeat_bytes", "trial_bytes"]
 
 _FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
 )
-_TRIALS_A_SEED = 2
+TRIALS_A_SEED = 2
 _SEED_STEP = 2**40  # far from the seeds that people choose
 # References are computed before the first launch. Beyond this size, the inputs come round again.
 _MOST_REPEAT_BYTES = 2**29
@@ -35,7 +35,7 @@ def make_trials(workload: Workload, seed: int, repeats: int = 0) -> list[Trial]:
 
 def trial_bytes(workload: Workload) -> int:
     """The memory that the first two trials take."""
-    return _TRIALS_A_SEED * workload.operation.trial_bytes
+    return TRIALS_A_SEED * workload.operation.trial_bytes
 
 
 def repeat_bytes(workload: Workload, repeats: int) -> int:
@@ -45,14 +45,14 @@ def repeat_bytes(workload: Workload, repeats: int) -> int:
 
 def _repeat_seeds(workload: Workload, repeats: int) -> int:
     affordable = max(
-        1, _MOST_REPEAT_BYTES // (_TRIALS_A_SEED * sum(workload.operation.tensor_bytes))
+        1, _MOST_REPEAT_BYTES // (TRIALS_A_SEED * sum(workload.operation.tensor_bytes))
     )
-    return min(-(-repeats // _TRIALS_A_SEED), affordable)
+    return min(-(-repeats // TRIALS_A_SEED), affordable)
 
 
 def _trials_of_seed(workload: Workload, seed: int) -> list[Trial]:
     if not workload.operation.output_tensors:
-        return [Trial(workload.operation, (), np.empty(0), exact=True)] * _TRIALS_A_SEED
+        return [Trial(workload.operation, (), np.empty(0), exact=True)] * TRIALS_A_SEED
     rng = np.random.default_rng(seed % 2**64)
     trials = []
     for first in (True, False):

@@ -110,3 +110,7 @@ def is_shortage(error: str) -> bool:
 
 def with_cure(problem: str, cure: str) -> str:
     return f"{problem}. To mend it, {cure}" if cure else problem
+
+
+def with_known_cure(error: str) -> str:
+    return with_cure(error, cure_for(error))

@@ -69,7 +69,7 @@ class Contender:
         return replace(checked, samples_us=tuple(self.sampler.samples_us))
 
     def failure(self, error: XrtError) -> Outcome:
-        message = advice.with_cure(str(error), advice.cure_for(str(error)))
+        message = advice.with_known_cure(str(error))
         outcome = Outcome(error.status, f"{self._where}: {message}")
         return self.checker.with_evidence(outcome, self._trials)
 

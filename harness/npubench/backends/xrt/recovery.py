@@ -16,7 +16,7 @@ from npubench.npu.dtypes import DType
 from npubench.workloads.operations import Pack
 
 CANARY_BYTES = 4096
-RESET_ADVICE = "read `sudo dmesg | grep amdxdna`, and reload that driver or reboot"
+RESET_ADVICE = f"{advice.READ_DMESG}, and reload that driver or reboot"
 _RECOVERY_S = 600
 _STANDARD_ERROR = 2
 
@@ -35,7 +35,7 @@ def canary_fault(npu: Npu, options: XrtOptions) -> str | None:
             session.launch(copy)
             return None if session.read(copy, 1, CANARY_BYTES) == data else "its output is wrong"
     except XrtError as error:
-        return advice.with_cure(str(error), advice.cure_for(str(error)))
+        return advice.with_known_cure(str(error))
 
 
 def ensure_working(npu: Npu, options: XrtOptions) -> None:

@@ -33,7 +33,7 @@ class Session:
             reply = self._child.open()
             if "info" not in reply:
                 problem = reply.get("refusal", "XRT no longer finds the NPU")
-                raise XrtError(advice.with_cure(problem, advice.cure_for(problem)))
+                raise XrtError(advice.with_known_cure(problem))
         except BaseException:
             self.close()
             raise

@@ -104,7 +104,7 @@ def _choice(side: Side, other: Side | None) -> str:
 
 
 def _covered(state: RunState) -> set[Identity]:
-    return set(map(identity, (*state.ok, *state.unchecked, *state.failed, *state.refused)))
+    return set(map(identity, state.rows))
 
 
 def _findings(findings: Iterable[Finding], catalogue: Catalogue) -> list[dict[str, Any]]:
