@@ -98,7 +98,8 @@ class Server:
         try:
             import pyxrt
         except ImportError as error:
-            return {"import_error": str(error)}, []
+            is_absent = isinstance(error, ModuleNotFoundError) and error.name == "pyxrt"
+            return {"import_error": str(error), "is_absent": is_absent}, []
         self._xrt = pyxrt
         found = {"pyxrt": getattr(pyxrt, "__file__", ""), "devices": pyxrt.enumerate_devices()}
         if not found["devices"]:

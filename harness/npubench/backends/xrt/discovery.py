@@ -16,7 +16,6 @@ from npubench.npu.device import DEVICES
 _SYSTEM_PYTHON = "/usr/bin/python3"
 _SYSTEM_LIBRARIES = Path("/usr/lib")
 _AMD_ROOT = "/opt/xilinx/xrt"
-_ABSENT = "No module named 'pyxrt'"
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Discovery:
     problem: str = ""
     cure: str = ""
     is_supported: bool = True  # the operating system
+    lacks_pyxrt: bool = False  # rather than having one that fails
 
     @property
     def reason(self) -> str:
@@ -52,7 +52,7 @@ def find_npu(python: str | None) -> Discovery:
     tried = ", ".join(dict.fromkeys(candidate.executable for candidate in candidates(python)))
     absence = discoveries[0].problem if python else f"no Python has pyxrt (tried {tried})"
     # A pyxrt that is there and fails says more than one that is absent.
-    if faults := [each for each in discoveries if _ABSENT not in each.problem]:
+    if faults := [each for each in discoveries if not each.lacks_pyxrt]:
         problems = dict.fromkeys([absence, *(fault.problem for fault in faults)])
         return replace(faults[-1], problem="; ".join(problems))
     for module in (*_amds_modules(), *_SYSTEM_LIBRARIES.glob("python3*/*-packages/pyxrt*.so")):
@@ -98,7 +98,8 @@ def _probe(python: Python) -> Discovery:
         return _without_pyxrt(f"{python.executable}: {error}", cure)
     if failure := reply.get("import_error"):
         problem = f"{python.executable} cannot import pyxrt: {failure}"
-        return _without_pyxrt(problem, advice.cure_for(failure) or advice.INSTALL_XRT)
+        found = _without_pyxrt(problem, advice.cure_for(failure) or advice.INSTALL_XRT)
+        return replace(found, lacks_pyxrt=reply["is_absent"])
     pyxrt = f"{reply['pyxrt']}, in {python.executable}"
     if not reply["devices"]:
         on_bus = advice.npu_on_bus()
