@@ -2,7 +2,7 @@
 
 import platform
 import re
-import resource
+import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -53,6 +53,10 @@ def usable_cores() -> int:
 def free_memory() -> int:
     """Within the limits of a container, and of `ulimit -v` and `-d`, once a run is under way."""
     free: int = psutil.virtual_memory().available
+    if sys.platform == "win32":
+        return free
+    import resource
+
     container = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
     limits = {
         "rss": resource.RLIM_INFINITY if container == "max" else int(container),

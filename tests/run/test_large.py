@@ -1,4 +1,6 @@
 import resource
+import runpy
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -113,6 +115,12 @@ def test_a_limit_on_the_address_space_counts(monkeypatch):
     limits = {resource.RLIMIT_AS: (cap, cap)}
     monkeypatch.setattr(resource, "getrlimit", lambda kind: limits.get(kind, (-1, -1)))
     assert 0 < host.free_memory() <= 3.1 * 10**9
+
+
+def test_free_memory_needs_no_module_that_windows_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "resource", None)
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert runpy.run_path(host.__file__)["free_memory"]() > 0
 
 
 def test_a_cached_run_compiles_nothing_until_the_source_changes(run, monkeypatch):
