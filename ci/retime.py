@@ -23,7 +23,7 @@ from npubench.store.export import export
 # A binary of ours says these itself.
 _IN_THE_BINARY = {"toolchain", "name", "device", "tile", "block", "block_order", "kernel"}
 _OF_THE_MODEL = ["latency_us", "timing_profile", "model_error", "ratio_error"]
-_FROM_THE_LATENCY = ["samples_us", "spread_us", "gops", "gb_per_s"]
+_FROM_THE_LATENCY = ["samples_us", "spread_us", "gops", "gb_per_s", "share_of_roof"]
 
 
 def compile_cases(words: Sequence[str], out: Path, package: str | None = None) -> None:
