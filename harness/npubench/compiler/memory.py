@@ -75,7 +75,8 @@ def _in_a_row(buffers: Mapping[str, Buffer], top: int) -> dict[str, list[int]]:
 
 def _in_banks(buffers: Mapping[str, Buffer], l1_bytes: int) -> dict[str, list[int]] | None:
     """Keeps operands in banks of their own where that fits: a bank serves one access a cycle."""
-    large = {name: buffer for name, buffer in buffers.items() if _bytes(buffer) > L1_BANK_BYTES}
+    lowest_bank = L1_BANK_BYTES - RESERVED_BYTES  # what cannot go there is placed first
+    large = {name: buffer for name, buffer in buffers.items() if _bytes(buffer) > lowest_bank}
     addresses = _in_a_row(large, top=l1_bytes)
     below_large = min((starts[0] for starts in addresses.values()), default=l1_bytes)
     floors = range(0, below_large, L1_BANK_BYTES)
