@@ -105,10 +105,11 @@ def test_the_estimate_follows_the_simulator(device):
 def test_a_given_tile_gets_an_l2_block_that_reads_less():
     tall = Matmul(4096, 512, 512, DType.BF16, DType.F32)
     asked = Options(grid=(4, 4), tile=(32, 32, 32))
-    design, plain = compile_with_defaults(tall, asked), compile_design(tall, asked)
+    code = native_code(asked.device)
+    design, plain = compile_with_defaults(tall, asked, code), compile_design(tall, asked, code)
     assert (design.options.grid, design.options.tile) == (asked.grid, asked.tile)
     assert len(design.insts) == 4 * 368
-    assert latency_us(design) < 0.6 * latency_us(plain)
+    assert latency_us(design) < 0.7 * latency_us(plain)
 
 
 def test_a_large_tile_of_c_is_not_chosen_at_the_price_of_bank_conflicts():

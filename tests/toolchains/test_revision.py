@@ -1,5 +1,6 @@
 """The column `commit` of npubench's own compiler."""
 
+import json
 import re
 import subprocess
 
@@ -49,3 +50,11 @@ def test_files_that_are_no_source_leave_the_commit_clean(tmp_path, git):
 
 def test_an_installation_inside_another_repository_is_known_by_its_release(tmp_path, git):
     assert revision_of(tmp_path / "harness").startswith("v")
+
+
+def test_an_installation_from_a_git_url_is_known_by_its_commit(tmp_path, monkeypatch):
+    (record := tmp_path / "npubench-0.1.0.dist-info").mkdir()
+    origin = {"url": "file:///npubench", "vcs_info": {"vcs": "git", "commit_id": "ab" * 20}}
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert revision_of(tmp_path) == "ab" * 6

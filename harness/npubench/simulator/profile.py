@@ -72,6 +72,10 @@ class Dram(_Section):
     page_bytes: Annotated[int, Field(ge=WORD)]
     remembered_pages: PositiveInt  # by one channel
 
+    @property
+    def duplex(self) -> float:
+        return self.both_ways_gbps / self.one_way_gbps
+
 
 class Core(_Section):
     bundle_cycles: PositiveFloat = 1  # of machine code; the rest are for cores that have none

@@ -1,11 +1,12 @@
 """What tells one build of a compiler from another: its files' contents, or its commit."""
 
 import hashlib
+import json
 import os
 import subprocess
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distribution
 from pathlib import Path
 
 from npubench.cache import cached
@@ -15,7 +16,7 @@ _SOURCE_FOLDERS = ("harness", "kernels")
 
 
 def revision_of(checkout: Path) -> str:
-    """Its commit, and a hash of any uncommitted source. Without git, the installed release."""
+    """Its commit, and a hash of any uncommitted source. Without git, what was installed."""
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", "--git-dir=.git", *arguments]
@@ -25,10 +26,17 @@ def revision_of(checkout: Path) -> str:
         commit = git("rev-parse", "HEAD")[:12]
         status = git("status", "--porcelain", "-z", "-uall", "--no-renames", *_SOURCE_FOLDERS)
     except (OSError, subprocess.CalledProcessError):
-        return f"v{version('npubench')}"
+        return _installed_revision()
     names = sorted(entry[3:] for entry in status.split("\0") if entry)
     edits = repr([(name, fingerprint([checkout / name])) for name in names])
     return f"{commit}+{hashlib.sha256(edits.encode()).hexdigest()[:8]}" if names else commit
+
+
+def _installed_revision() -> str:
+    """An installer that took it from a git URL has noted the commit."""
+    installed = distribution("npubench")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    return str(origin.get("vcs_info", {}).get("commit_id", ""))[:12] or f"v{installed.version}"
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

@@ -70,7 +70,7 @@ class Array:
         self.state: Any = self.states[0]
         state = self.state
         state["cycle_ns"], state["cores"]["waiting_since"] = profile.cycle_ns, -1
-        state["dram"]["duplex"] = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
+        state["dram"]["duplex"] = profile.dram.duplex
         if jitter is not None:
             state["jitter"] = _JITTER
             state["random"] = np.random.default_rng(jitter).integers(1, 1 << 30)

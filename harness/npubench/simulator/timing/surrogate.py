@@ -47,7 +47,7 @@ class Surrogate:
             prices_of(self._traffic, profile), self._words
         )
         reads, writes = np.bincount(self._writes, in_dram).tolist()
-        duplex = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
+        duplex = profile.dram.duplex
         once, for_each = firmware_prices(profile.firmware)
         control_ns = once @ self._operations + for_each @ self._amounts
         bounds = (

@@ -26,8 +26,8 @@ _TRIED = 3  # plans, since a strategy can make one illegal
 _DOUBT, _MORE_PADDING = 1.04, 1.04
 # Of plans that tie, the one on more cores loses less if a kernel is slower than modelled.
 _SPREAD = 0.02
-# Of L2 blocks that tie for a given tile, the one with less control code wins.
-_BREVITY = 0.05
+# Of L2 blocks this close to the best for a given tile, the one with less control code wins.
+_TIE = 1.025
 # What the choice depends on. So the variants of a sweep over strategies share one plan.
 _LAYOUTS = ("a_layout", "b_layout", "c_layout")
 _CONSIDERED = ("device", "grid", "batch_groups", "tile", "kernel", *_LAYOUTS)
@@ -68,7 +68,8 @@ def _best_plans(matmul: Matmul, asked: Options) -> tuple[MatmulPlan, ...]:
         pads_more |= -(matmul.batch or 1) % plans.groups > -(matmul.batch or 1) % plain.groups
         latency_us = estimate_us(plans, matmul, layouts, plain.kernel, profile)
         if asked.tile:
-            latency_us = latency_us * shim_tasks(plans, matmul, layouts, profile) ** _BREVITY
+            least, tasks = latency_us.min(), shim_tasks(plans, matmul, layouts, profile)
+            latency_us = np.where(latency_us < least * _TIE, least + tasks / 100, latency_us)
         cores = plans.groups * plans.rows * plans.columns
         return np.asarray(latency_us * np.where(pads_more, _MORE_PADDING, 1) / cores**_SPREAD)
 

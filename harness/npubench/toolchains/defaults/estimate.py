@@ -26,7 +26,6 @@ _NORM = 12  # resources that are nearly as busy as the busiest delay it a little
 _BYTES_A_CONFLICT, _IN_ONE_BANK = 32, 1.25
 
 _Loop = tuple[Numbers, Numbers]  # trips, and the stride in words
-_Tiles = tuple[Numbers, Numbers]  # how many, and how many tiles apart
 
 
 class _Stream(NamedTuple):
@@ -60,7 +59,6 @@ def estimate_us(
     after_last_fill = np.where(
         (plans.rounds_m > 1) & (plans.rounds_n > 1), plans.rounds_n * output, plans.fill * trip
     )
-    duplex = profile.dram.both_ways_gbps / profile.dram.one_way_gbps
 
     task = _BD_WORDS * firmware.block_word_ns + firmware.patch_ns + firmware.push_ns
     first_tasks = task * (a.lines + b.lines / 2)  # B's columns start one by one, and C's later
@@ -71,11 +69,12 @@ def estimate_us(
         * (firmware.wait_ns + each.lines * firmware.token_ns)
         for each in streams
     )
+    in_dram = sum(each.lines * each.in_dram for each in streams) / profile.dram.duplex
     busiest = _soft_maximum(
         c.fills * output + stalls - after_last_fill,
         reading - first_fill,
         writing * (1 - 1 / c.fills) + stalls + output - after_last_fill,
-        sum(each.lines * each.in_dram for each in streams) / duplex - first_fill - last_output,
+        in_dram - first_fill - last_output,
         sum(each.lines * each.in_pages for each in streams) - first_fill - last_output,
         control - first_tasks - first_fill,
     )
