@@ -19,6 +19,7 @@ from npubench.cli import app
 from npubench.matrix.reading import read_matrix
 from npubench.simulator.profile import load_profile
 from npubench.workloads.reader import from_text
+from tests.store.test_import_iron import HEADER, LATER, NIGHT, write
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -72,6 +73,8 @@ def examples(cli, tmp_path):
     (tmp_path / "measurements").mkdir()
     rows = (ROOT / "measurements/silicon.csv").read_text().splitlines(keepends=True)
     (tmp_path / "measurements/silicon.csv").write_text("".join(rows[:3]))
+    write("phoenix/small/all.csv", HEADER + NIGHT)
+    write("tests_latest.csv", HEADER + LATER)
     for device in ("npu1", "npu4"):
         test = {"name": f"matmul_8_8_8_i8_i32_{device}_benchmark", "time_mean": "100"}
         history = [{"commit_hash": "abc", "tests": [{**test, "time_mean_unit": "us"}]}]

@@ -42,7 +42,8 @@ class EntryPoint:
     ) -> None:
         self.function, self._extensions = function, extensions
         self.dtypes = [None if dtype is None else np.dtype(dtype) for dtype in dtypes]
-        files = sorted([*sources, *_HERE.glob("*.py")])
+        # An editor locks a file with a dangling link of a like name.
+        files = sorted(filter(Path.is_file, [*sources, *_HERE.glob("*.py")]))
         self.digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
         self._lock = Lock()
         self._call: Callable[..., int] | None = None
