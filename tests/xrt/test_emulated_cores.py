@@ -169,7 +169,8 @@ finally:
 def test_a_signal_does_not_wait_for_a_long_simulation(cli, python, number):
     folder = compiled(cli, "shape=256x256x256", "grid=1x1", "kernel_repeats=50000")
     host = python, "-c", ENDLESS, folder / "design.xclbin", folder / "insts.bin"
-    command = sys.executable, "-m", "npubench", "emulate", "--", *host
+    heeding = "env", "--default-signal=INT"  # a background job ignores it
+    command = *heeding, sys.executable, "-m", "npubench", "emulate", "--", *host
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         try:
             process.stdout.readline()

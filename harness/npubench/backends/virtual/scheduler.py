@@ -58,7 +58,7 @@ class Scheduler:
         if not self.turn.wait_for(lambda: command.is_done, _LONG_S):
             self._firmware.journal.tell(
                 f"still simulating {self._firmware.journal.next_launch}. "
-                "The first after installing also compiles the simulator, for a minute or two",
+                "The first after installing also compiles the simulator, for a while",
                 once_for="long",
             )
             self.turn.wait_for(lambda: command.is_done)
