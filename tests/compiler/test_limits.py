@@ -56,3 +56,11 @@ def test_open_keys_give_way_to_the_cores_stack():
     )
     with pytest.raises(IllegalError, match="30720 bytes of stack"):
         compile_design(MATMUL, Options(tile=(64, 64, 32), depth_ab=2, depth_c=2), hungry)
+
+
+def test_buffers_leave_their_banks_to_make_room_for_a_stack():
+    options = Options(grid=(1, 1), tile=(24, 32, 256), depth_ab=2, depth_c=1)
+    matmul = Matmul(48, 64, 512, DType.BF16, DType.F32)
+    assert compile_design(matmul, options, lambda _: CoreProgram((0,), stack_bytes=4992)).xclbin
+    with pytest.raises(IllegalError, match="leave 4992 of L1"):
+        compile_design(matmul, options, lambda _: CoreProgram((0,), stack_bytes=4993))

@@ -169,4 +169,4 @@ def test_the_cdo_loads_the_program_into_every_core(root):
 
 def test_a_stack_that_would_reach_a_buffer_is_refused(root):
     with pytest.raises(IllegalError, match="bytes of stack"):
-        compile_with(build(install(root, program_elf(frames=[60000]))))
+        compile_with(build(install(root, program_elf(frames=[65000]))))

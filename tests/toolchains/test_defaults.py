@@ -117,3 +117,9 @@ def test_a_large_tile_of_c_is_not_chosen_at_the_price_of_bank_conflicts():
     cramped = Options(grid=(4, 4), tile=(128, 96, 16), l2_k=128, depth_c=1)
     chosen = compile_with_defaults(matmul, Options(), code)
     assert latency_us(chosen) < 0.75 * latency_us(compile_design(matmul, cramped, code))
+
+
+def test_a_given_tile_leaves_the_depths_to_the_compiler():
+    matmul = Matmul(512, 512, 512, DType.BF16, DType.F32)
+    options = compile_with_defaults(matmul, Options(tile=(64, 64, 64), depth_ab=1)).options
+    assert (options.depth_ab, options.depth_c) == (1, 2)

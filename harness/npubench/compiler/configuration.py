@@ -28,17 +28,19 @@ class Placement(NamedTuple):
 
 def place(program: Program, source: CoreSource | None, device: Device) -> Placement:
     """Gives out memory, locks, channels and BDs, and refuses a program that needs too many."""
-    allocations = allocate(program, device)
-    rings = build_rings(program, allocations)
-    code = source(_placed(program.compute, allocations)) if program.compute and source else None
-    if program.compute and code:
-        lowest = min(min(allocations[name].addresses) for name in program.compute.buffers)
-        if code.stack_bytes > (stack := lowest - parameters.BLOCK_BYTES):
-            raise IllegalError(
-                f"the core program needs {code.stack_bytes} bytes of stack, "
-                f"and the buffers leave {stack} of L1"
-            )
-    return Placement(allocations, rings, code)
+    for in_banks in (True, False):  # buffers in a row leave the stack more room
+        allocations = allocate(program, device, in_banks)
+        rings, compute = build_rings(program, allocations), program.compute
+        code = source(_placed(compute, allocations)) if compute and source else None
+        if not (compute and code):
+            return Placement(allocations, rings, None)
+        lowest = min(min(allocations[name].addresses) for name in compute.buffers)
+        needed, room = code.stack_bytes, lowest - parameters.BLOCK_BYTES
+        if needed <= room:
+            return Placement(allocations, rings, code)
+    raise IllegalError(
+        f"the core program needs {needed} bytes of stack, and the buffers leave {room} of L1"
+    )
 
 
 def configure(program: Program, placement: Placement, device: Device) -> list[cdo.Command]:

@@ -34,14 +34,14 @@ def buffers_by_tile(program: Program) -> dict[Tile, dict[str, Buffer]]:
     return found
 
 
-def allocate(program: Program, device: Device) -> dict[str, Allocation]:
+def allocate(program: Program, device: Device, in_banks: bool = True) -> dict[str, Allocation]:
     """An L1 buffer lies at the same place in every core."""
     allocations: dict[str, Allocation] = {}
     for tile, buffers in buffers_by_tile(program).items():
         if not buffers.keys() <= allocations.keys():
             size = device.l1_bytes if tile.kind is Kind.CORE else device.l2_bytes
             _check_room(tile, buffers, size)
-            addresses = _in_banks(buffers, size) if tile.kind is Kind.CORE else None
+            addresses = _in_banks(buffers, size) if in_banks and tile.kind is Kind.CORE else None
             addresses = addresses or _in_a_row(buffers, top=size)
             lock = 0
             for name, buffer in buffers.items():

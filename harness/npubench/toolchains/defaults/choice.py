@@ -31,7 +31,7 @@ _TIE = 1.025
 # What the choice depends on. So the variants of a sweep over strategies share one plan.
 _LAYOUTS = ("a_layout", "b_layout", "c_layout")
 _CONSIDERED = ("device", "grid", "batch_groups", "tile", "kernel", *_LAYOUTS)
-_CHOSEN = ("grid", "batch_groups", "tile", "l2_m", "l2_n", "l2_k", "depth_ab", "depth_c")
+_GEOMETRY = ("grid", "batch_groups", "tile", "l2_m", "l2_n", "l2_k")
 
 
 def compile_with_defaults(
@@ -48,9 +48,10 @@ def compile_with_defaults(
 def _for_matmul(matmul: Matmul, asked: Options) -> Iterator[Options]:
     if asked.l2_layout == "xor" or asked.l2_m or asked.l2_n or asked.l2_k:
         return
+    chosen = _GEOMETRY if asked.tile else (*_GEOMETRY, "depth_ab", "depth_c")
     for plan in _best_plans(matmul, Options(**{key: getattr(asked, key) for key in _CONSIDERED})):
         yield replace(
-            asked, **{key: getattr(asked, key) or getattr(plan.options, key) for key in _CHOSEN}
+            asked, **{key: getattr(asked, key) or getattr(plan.options, key) for key in chosen}
         )
 
 
