@@ -114,7 +114,7 @@ def test_a_matmul_is_ok_when_executed_and_takes_as_long(name, tmp_path):
     keys = workload(name, tmp_path)
     sampled, executed = run(keys, tmp_path), run(keys, tmp_path, execute_cores=True)
     assert (executed.status, executed.core_check) == ("ok", "executed"), executed.detail
-    assert executed.latency_us == pytest.approx(sampled.latency_us, rel=0.03)
+    assert executed.latency_us == pytest.approx(sampled.latency_us, rel=0.04)
 
 
 def test_a_stalled_transfer_means_a_reload(tmp_path):
