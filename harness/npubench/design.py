@@ -30,7 +30,7 @@ from npubench.npu.kernels import arithmetic_note
 from npubench.npu.xclbin import BUFFER_ARGUMENTS
 from npubench.run.settings import Settings
 from npubench.simulator.errors import SimulationError, UnmodelledError
-from npubench.simulator.machine import Machine
+from npubench.simulator.machine import Launch, Machine
 from npubench.status import Status
 from npubench.toolchains.building import Built
 from npubench.toolchains.bundle.manifest import manifest_of
@@ -251,8 +251,7 @@ class Design:
         except SimulationError as error:
             failure = failure_of(error)
             raise LaunchError(failure.detail, failure.status.value) from None
-        warnings = (f"warning: {text}" for text in launch.warnings)
-        notes = driver_limit_note(launch.latency_us), *launch.notes, *warnings
+        notes = driver_limit_note(launch.latency_us), *launch.notes, *launch.warning_lines
         return LaunchResult(
             latency_us=launch.latency_us,
             latency_source="model",
@@ -279,15 +278,19 @@ class Design:
             self.close()  # after Ctrl-C, the child's answers would be out of step
             raise
         if npu.is_virtual:
-            modelled_us = self._new_machine().time(self.buffer_bytes).latency_us
+            modelled_us = self._timing.latency_us
             return LaunchResult(latency_us=modelled_us, latency_source="model", backend="xrt")
         return LaunchResult(latency_us=latency_us, latency_source="measured", backend="xrt")
+
+    @cached_property
+    def _timing(self) -> Launch:
+        return self._new_machine().time(self.buffer_bytes)
 
     @cached_property
     def _needs_reload(self) -> bool:
         """A design that the simulator cannot follow, or finds fault with, is launched anyway."""
         try:
-            return self._new_machine().time(self.buffer_bytes).needs_reload
+            return self._timing.needs_reload
         except SimulationError:
             return False
 

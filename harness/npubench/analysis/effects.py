@@ -11,10 +11,9 @@ import pandas as pd
 
 from npubench.analysis.ranking import Record, operation_title, records, varied_keys
 from npubench.matrix.keys import KEYS, as_text
-from npubench.npu.kernels import arithmetic_note
 from npubench.status import Status
 from npubench.store.row import SCHEMA
-from npubench.store.tables import SERIES, complete
+from npubench.store.tables import SERIES, complete, is_bfp16
 
 
 class Change(NamedTuple):
@@ -32,7 +31,7 @@ class Pair(NamedTuple):
 
     @property
     def is_block_float(self) -> bool:
-        return any(arithmetic_note(row["kernel"]) for row in (self.before, self.after))
+        return is_bfp16(self.before) or is_bfp16(self.after)
 
     def ratio(self, metric: str) -> float | None:
         rows = self.before, self.after

@@ -141,7 +141,7 @@ class Simulator:
             seconds.append(time.perf_counter() - start)
             checked = replace(checked, detail=_TIMING_ONLY)
         first, last = launches[0], launches[-1]  # a later launch may rule out a way to simulate
-        warnings = (f"warning: {text}" for launch in launches for text in launch.warnings)
+        warnings = (line for launch in launches for line in launch.warning_lines)
         notes = [checked.detail, driver_limit_note(first.latency_us), *last.notes, *warnings]
         if self.jitter is not None:
             notes.append(f"--jitter {self.jitter} stretches this latency at random")

@@ -12,6 +12,7 @@ from npubench.npu.errors import FormatError
 MAGIC = b"xclbin2\0"
 KERNEL_NAME = "MLIR_AIE"
 BUFFER_ARGUMENTS = 5  # the firmware translates no more addresses
+TXN_OPCODE = 3  # the kernel's first argument, for a control stream in that format
 FIRST_BUFFER_ARGUMENT = 3  # after the opcode, the instructions and their length
 
 _KERNEL_ID = 0x901

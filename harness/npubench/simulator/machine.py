@@ -73,6 +73,10 @@ class Launch:
     kernel_cycles: int | None
     notes: tuple[str, ...]  # on how the cores were simulated
 
+    @property
+    def warning_lines(self) -> list[str]:
+        return [f"warning: {text}" for text in self.warnings]
+
 
 class FirstLaunch(NamedTuple):
     """All that follows from the bytes and the buffers' sizes, whatever the profile."""

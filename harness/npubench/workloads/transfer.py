@@ -164,9 +164,12 @@ class PatternTransfer(BaseOperation):
         shapes = [self.shape, (self.pattern.length,)]
         return shapes if self.direction == "read" else shapes[::-1]
 
+    @property
+    def _in_l2(self) -> Access:
+        return self.l2_pattern or Access((0,), (self.pattern.length,), (1,))
+
     def moves(self, source: Places, target: Places) -> tuple[Places, Places]:
-        pattern = self.pattern
-        in_l2 = self.l2_pattern or Access((0,), (pattern.length,), (1,))
+        pattern, in_l2 = self.pattern, self._in_l2
         order = address_order(in_l2.dims)
         strides = dict(zip(order, dense_strides([in_l2.sizes[d] for d in order]), strict=True))
         in_fill = (Axis(size, strides[d]) for d, size in enumerate(in_l2.sizes))
@@ -209,12 +212,11 @@ class PatternTransfer(BaseOperation):
 
     @property
     def mlir(self) -> str:
-        length = self.pattern.length
-        in_l2 = self.l2_pattern or Access((0,), (length,), (1,))
+        length, in_l2 = self.pattern.length, self._in_l2
         sizes, order = in_l2.sizes, address_order(in_l2.dims)
         if self.direction == "write":  # from the stream's order to that of L2, and not back
             sizes, order = tuple(sizes[axis] for axis in order), tuple(np.argsort(order))
-        in_fill = ((sizes[axis], prod(sizes[axis + 1 :])) for axis in order)
+        in_fill = ((sizes[axis], dense_strides(sizes)[axis]) for axis in order)
         return self._fill(
             f"transfer_{self.direction}",
             ["source"],

@@ -10,6 +10,7 @@ from npubench.npu import stream_files, txn
 from npubench.npu.device import WORD
 from npubench.npu.errors import FormatError
 from npubench.npu.fields import Field
+from npubench.npu.xclbin import TXN_OPCODE
 from npubench.simulator.errors import UnmodelledError
 
 _STATE, _EXTRA_MASKS, _COUNT, _OPCODE = Field(3, 0), Field(11, 10), Field(22, 12), Field(27, 23)
@@ -20,7 +21,6 @@ _KERNEL = struct.Struct("<I4xQI")
 _MODULE = struct.Struct("<Q4xI")  # instructions; the words of properties that follow
 _PREEMPTIBLE = struct.Struct("<Q28xI")  # the same
 _MOST_PAYLOAD_BYTES = 1024
-_TXN = 3  # among a kernel's opcodes
 _LOAD_PDI = struct.Struct("<4xIQ")  # size, address
 
 
@@ -131,9 +131,10 @@ def _addresses(opcode: _Opcode, payload: bytes) -> tuple[int, Sequence[int]]:
     else:
         start = 0
         kind, address, _ = _KERNEL.unpack_from(payload)
-        if kind != _TXN:
+        if kind != TXN_OPCODE:
             raise UnmodelledError(
-                f"the kernel's first argument is {kind}, and only {_TXN}, a TXN stream, is modelled"
+                f"the kernel's first argument is {kind}, "
+                f"and only {TXN_OPCODE}, a TXN stream, is modelled"
             )
     start += _KERNEL.size * (opcode is not _Opcode.FULL_ELF)
     return address, struct.unpack_from(f"<{max(0, len(payload) - start) // 8}Q", payload, start)

@@ -64,7 +64,7 @@ class Hardware:
             launch = machine.time(artifact.argument_bytes)
         except Exception as error:
             return _Prediction(f"no prediction, because the simulator says: {error}")
-        warnings = "\n".join(f"warning: {text}" for text in launch.warnings)
+        warnings = "\n".join(launch.warning_lines)
         if self.npu.is_virtual:
             modelled = figures_of(launch, machine.profile)
             modelled["core_check"] = launch.core_check and CoreCheck.EXECUTED

@@ -3,14 +3,14 @@
 from math import isfinite
 from typing import Any
 
-from npubench.npu.xclbin import FIRST_BUFFER_ARGUMENT, kernel_name
+from npubench.npu.device import WORD
+from npubench.npu.xclbin import FIRST_BUFFER_ARGUMENT, TXN_OPCODE, kernel_name
 from npubench.toolchains.building import Built
 from npubench.toolchains.bundle.operands import Operand, operands_of
 
 XCLBIN_FILE, INSTS_FILE = "design.xclbin", "insts.bin"
 
 _VERSION = 1
-_TXN_OPCODE = 3
 
 
 def manifest_of(built: Built) -> dict[str, Any]:
@@ -26,8 +26,8 @@ def manifest_of(built: Built) -> dict[str, Any]:
         "xclbin": XCLBIN_FILE,
         "insts": INSTS_FILE,
         "kernel_name": kernel_name(artifact.xclbin),
-        "opcode": _TXN_OPCODE,
-        "insts_words": len(artifact.insts) // 4,
+        "opcode": TXN_OPCODE,
+        "insts_words": len(artifact.insts) // WORD,
         "arguments": [
             {"index": index, "bytes": size}
             | (_described(operands[each]) if isinstance(each, int) else {"role": "unknown"})
